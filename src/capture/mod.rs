@@ -1,0 +1,97 @@
+//! Finds what a profiler left on disk: engines, dispatches and code.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::{Chip, Error, Result};
+
+/// Everything below one input path.
+#[derive(Clone, Debug)]
+pub struct Capture {
+    /// The input as the user named it.
+    pub path: PathBuf,
+    /// One for each GPU of each process, in a stable order. Never empty.
+    pub gpus: Vec<Gpu>,
+    /// Files that were left out, each with its name and the cause.
+    pub warnings: Vec<String>,
+}
+
+/// What one process recorded on one GPU.
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    /// Tells it from the capture's other GPUs and processes.
+    pub label: String,
+    /// The same for all GPUs of one process, and different otherwise.
+    pub process: usize,
+    /// The model, if a file name, the pickle or `agent_info.csv` gives it.
+    pub chip: Option<Chip>,
+    /// The highest shader clock, from `agent_info.csv`.
+    pub top_clock_mhz: Option<f64>,
+    /// In the order of their dispatch numbers. Never empty.
+    pub recordings: Vec<Recording>,
+}
+
+/// The streams that were recorded together: one dispatch, or a few consecutive ones.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    /// The number that the profiler gave the first dispatch.
+    pub dispatch: Option<u64>,
+    /// The kernel's name as the profiler noted it, perhaps mangled.
+    pub kernel: Option<String>,
+    /// The names of the hardware counters, four to a bank.
+    pub counter_names: Vec<String>,
+    /// The code objects that its waves may have run.
+    pub code_objects: Arc<[CodeObject]>,
+    /// rocprofv3's `code.json`, which can stand in for code objects.
+    pub listing: Option<Source>,
+    /// In the order of their numbers, which differ. Never empty.
+    pub engines: Vec<Engine>,
+}
+
+/// The stream of one shader engine.
+#[derive(Clone, Debug)]
+pub struct Engine {
+    /// The engine's number.
+    pub se: u32,
+    /// Its bytes.
+    pub source: Source,
+    /// The traced CU, where the producer is known to put a wrong one in the header.
+    pub traced_cu: Option<u8>,
+}
+
+/// An ELF file or offload bundle that a process loaded.
+#[derive(Clone, Debug)]
+pub struct CodeObject {
+    /// The id by which the trace announces it.
+    pub id: Option<u64>,
+    /// Where it was loaded, for traces that do not say.
+    pub load_address: Option<u64>,
+    /// Its bytes.
+    pub source: Source,
+}
+
+/// Bytes that are read only when they are needed.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: Arc<str>,
+}
+
+impl Source {
+    /// The file at `path`.
+    pub fn file(path: &Path) -> Self {
+        Self { name: path.display().to_string().into() }
+    }
+
+    /// Names it in messages. Sources with the same name have the same bytes.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Maps the bytes, unpacking them if they are compressed.
+    pub fn read(&self) -> Result<Bytes> {
+        let path = Path::new(&*self.name);
+        std::fs::read(path).map(Bytes::from).map_err(Error::io(path))
+    }
+}

@@ -1,0 +1,10 @@
+//! Turns AMD GPU thread traces into Perfetto traces.
+
+pub mod capture;
+mod chip;
+mod error;
+pub mod isa;
+pub mod sqtt;
+
+pub use chip::Chip;
+pub use error::{Error, Result};
