@@ -1,11 +1,27 @@
 //! Finds what a profiler left on disk: engines, dispatches and code.
 
-use std::path::{Path, PathBuf};
+mod assemble;
+mod describe;
+mod folder;
+mod kind;
+mod limits;
+mod names;
+mod open;
+mod pickle;
+mod rocprofv2;
+mod rocprofv3;
+mod scan;
+mod source;
+mod timeline;
+mod tinygrad;
+
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
-use crate::{Chip, Error, Result};
+pub use self::open::open_all;
+pub use self::source::Source;
+pub(crate) use self::timeline::is_timeline;
+use crate::Chip;
 
 /// Everything below one input path.
 #[derive(Clone, Debug)]
@@ -16,6 +32,8 @@ pub struct Capture {
     pub gpus: Vec<Gpu>,
     /// Files that were left out, each with its name and the cause.
     pub warnings: Vec<String>,
+    /// The files beside a single stream that are named as other engines of its recording.
+    other_engines: Vec<PathBuf>,
 }
 
 /// What one process recorded on one GPU.
@@ -34,8 +52,10 @@ pub struct Gpu {
 }
 
 /// The streams that were recorded together: one dispatch, or a few consecutive ones.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Recording {
+    /// A readable name of under 100 bytes that is safe in file names. Two recordings may share it.
+    pub stem: String,
     /// The number that the profiler gave the first dispatch.
     pub dispatch: Option<u64>,
     /// The kernel's name as the profiler noted it, perhaps mangled.
@@ -72,26 +92,9 @@ pub struct CodeObject {
     pub source: Source,
 }
 
-/// Bytes that are read only when they are needed.
-#[derive(Clone, Debug)]
-pub struct Source {
-    name: Arc<str>,
-}
-
-impl Source {
-    /// The file at `path`.
-    pub fn file(path: &Path) -> Self {
-        Self { name: path.display().to_string().into() }
-    }
-
-    /// Names it in messages. Sources with the same name have the same bytes.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Maps the bytes, unpacking them if they are compressed.
-    pub fn read(&self) -> Result<Bytes> {
-        let path = Path::new(&*self.name);
-        std::fs::read(path).map(Bytes::from).map_err(Error::io(path))
-    }
+/// The value that all of `values` have, if there are any and they agree.
+fn unanimous<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut values = values.into_iter();
+    let first = values.next()?;
+    values.all(|value| value == first).then_some(first)
 }
