@@ -12,6 +12,7 @@ use super::assemble::{self, Described, Group, Owner, ProcessKey};
 use super::describe::Describer;
 use super::folder::Folders;
 use super::kind::Kind;
+use super::limits::MAX_ENGINES;
 use super::names::{FileName, last_component};
 use super::scan::{Findings, Place, Stream};
 use super::source::{HEAD_BYTES, Packing, printable};
@@ -163,7 +164,7 @@ fn other_engines(group: &Group, folders: &mut Folders) -> Vec<PathBuf> {
     let mut files: Vec<_> = folder.engines_of(title).collect();
     files.sort_by_key(|file| (file.se, file.file_name.len(), &file.file_name));
     let mut seen: HashSet<u64> = group.streams.iter().map(|stream| stream.se.into()).collect();
-    files.retain(|file| seen.insert(file.se));
+    files.retain(|file| file.se < MAX_ENGINES && seen.insert(file.se));
     files.iter().map(|file| place.path.with_file_name(&file.file_name)).collect()
 }
 

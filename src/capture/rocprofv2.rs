@@ -20,7 +20,7 @@ pub(super) struct KernelInfo {
 /// Reads `source`, which lies in `folder`.
 pub(super) fn read(source: &Source, folder: &Path) -> Result<KernelInfo> {
     let text = source.text()?;
-    let mut lines = text.lines().map(str::trim);
+    let mut lines = text.split(['\n', '\r']).map(str::trim);
     let mut info = lines.find_map(heading).ok_or_else(|| {
         source.unusable("left out: expected a line `<kernel> dispatch[<number>] GPU[<handle>]: <symbol>`")
     })?;

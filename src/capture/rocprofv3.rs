@@ -93,7 +93,8 @@ fn read_agents(source: &Source) -> Result<Vec<(Chip, Option<f64>)>> {
     })?;
     // The rows of CPUs drop out because their names are no chips.
     let agents = rows.filter_map(|row| {
-        let mhz = row.get(clock)?.parse().ok().filter(|mhz| PLAUSIBLE_MHZ.contains(mhz));
+        // A spreadsheet may have saved 2200 as "2,200".
+        let mhz = row.get(clock)?.replace(',', "").parse().ok().filter(|mhz| PLAUSIBLE_MHZ.contains(mhz));
         Some((row.get(name)?.parse().ok()?, mhz))
     });
     Ok(agents.collect())
