@@ -65,6 +65,11 @@ impl Line {
     pub fn mnemonic(&self) -> &str {
         self.text.split_whitespace().next().unwrap_or_default()
     }
+
+    /// Whether it leaves a MESSAGE record, although its class is IMMED.
+    pub(crate) fn is_message(&self) -> bool {
+        super::classify::is_message(self.mnemonic())
+    }
 }
 
 /// A line of source code.
@@ -76,6 +81,11 @@ pub struct SourceLocation {
     pub line: u32,
     /// rocprofv3's form: `inner:line -> outer:line` for inlined code, otherwise `file:line`.
     pub chain: String,
+}
+
+impl SourceLocation {
+    /// What stands between the links of [`chain`](Self::chain).
+    pub(crate) const SEPARATOR: &str = " -> ";
 }
 
 /// A cycle in a function's control flow.

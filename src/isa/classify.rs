@@ -1,0 +1,205 @@
+//! Tells from an instruction's text what it leaves in the trace and what it means.
+
+use super::{Class, Role, counters, matrix};
+use crate::Chip;
+use crate::sqtt::{Category, Family};
+
+const SILENT: &[&str] = &["s_delay_alu", "s_wait_alu", "s_wait_dep", "s_set_vgpr_msb", "buffer_nop"];
+const MESSAGES: &[&str] = &["s_barrier_signal", "s_barrier_join", "s_sendmsg", "s_endpgm"];
+const IMMEDIATE: &[&str] = &[
+    "s_barrier",
+    "s_clause",
+    "s_decperflevel",
+    "s_endpgm",
+    "s_icache_inv",
+    "s_incperflevel",
+    "s_inst_prefetch",
+    "s_monitor",
+    "s_nop",
+    "s_sendmsg",
+    "s_set_inst",
+    "s_sethalt",
+    "s_setkill",
+    "s_setprio",
+    "s_setvskip",
+    "s_sleep",
+    "s_trap",
+    "s_ttracedata",
+    "s_version",
+    "s_wait",
+    "s_wakeup",
+];
+const SCALAR_MEMORY: &[&str] = &[
+    "s_atc",
+    "s_atomic",
+    "s_buffer",
+    "s_dcache",
+    "s_load",
+    "s_memrealtime",
+    "s_prefetch",
+    "s_scratch",
+    "s_store",
+];
+const VECTOR_MEMORY: &[&str] =
+    &["buffer_", "cluster_", "dds_", "global_", "image_", "scratch_", "tbuffer_", "tensor_"];
+
+/// The text of one instruction, split at its first space.
+#[derive(Clone, Copy)]
+pub(super) struct Text<'a> {
+    pub mnemonic: &'a str,
+    operands: &'a str,
+}
+
+impl<'a> Text<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let (mnemonic, operands) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        Self { mnemonic, operands }
+    }
+
+    /// Whether the mnemonic starts with one of `prefixes`.
+    pub fn is(self, prefixes: &[&str]) -> bool {
+        prefixes.iter().any(|prefix| self.mnemonic.starts_with(prefix))
+    }
+
+    /// The operands and modifiers.
+    pub fn operands(self) -> impl DoubleEndedIterator<Item = &'a str> {
+        self.operands.split([' ', '\t', ',']).filter(|operand| !operand.is_empty())
+    }
+
+    /// The value of a modifier such as `cbsz:4`.
+    pub fn modifier(self, name: &str) -> Option<&'a str> {
+        self.operands().find_map(|operand| operand.strip_prefix(name)?.strip_prefix(':'))
+    }
+
+    /// The last operand, if it is a 16-bit number.
+    pub fn immediate(self) -> Option<u16> {
+        let operand = self.operands().next_back()?;
+        match operand.strip_prefix("0x") {
+            Some(digits) => u16::from_str_radix(digits, 16).ok(),
+            None => operand.parse().or_else(|_| operand.parse().map(i16::cast_unsigned)).ok(),
+        }
+    }
+
+    fn is_branch(self) -> bool {
+        self.is(&["s_branch", "s_cbranch_"])
+    }
+
+    /// Where it goes if it is a branch at `address`. The operand counts words from the next one.
+    pub fn branch_target(self, address: u64) -> Option<u64> {
+        let words = self.is_branch().then(|| self.immediate())??.cast_signed();
+        address.checked_add_signed(4 + 4 * i64::from(words))
+    }
+
+    /// Whether the instruction after it in memory can be the next to run.
+    pub fn falls_through(self) -> bool {
+        !self.is(&["s_branch", "s_endpgm", "s_setpc", "s_set_pc", "s_rfe", "s_code_end"])
+    }
+}
+
+/// The class and the role of the instruction `text`.
+pub(super) fn classify(text: &str, family: Family, chip: Option<Chip>) -> (Class, Role) {
+    let text = Text::new(text);
+    let class = class(text, family);
+    (class, role(text, class, family, chip))
+}
+
+pub(super) fn is_message(mnemonic: &str) -> bool {
+    Text::new(mnemonic).is(MESSAGES)
+}
+
+fn class(text: Text, family: Family) -> Class {
+    use Category::*;
+    let (gfx9, gfx12) = (family == Family::Gfx9, family >= Family::Gfx12);
+    match text.mnemonic {
+        _ if gfx9 && text.is(&["v_mfma_scale_"]) => Class::ScaledMatrix,
+        _ if gfx12 && text.is(&["v_mov_b64"]) => Class::WideMove,
+        _ if text.is(&["v_"]) => Class::Plain(Valu),
+        _ if text.is_branch() => Class::Branch,
+        _ if text.is(SILENT) => Class::Silent,
+        "s_barrier" if gfx9 => Class::ArriveAndWait,
+        "s_barrier_wait" => Class::BarrierWait,
+        "s_waitcnt_depctr" => Class::MaybeSilent,
+        // These have a register operand, and gfx11 hardware reports them as scalar ALU work.
+        _ if text.is(&["s_waitcnt_"]) => Class::Either(Immed, Salu),
+        // Scalar memory by their encoding, but SALU to AMD's decoder.
+        "s_memtime" | "s_gl1_inv" => Class::Either(Smem, Salu),
+        _ if text.is(&["s_setprio_inc"]) => Class::Plain(Salu),
+        _ if text.is(IMMEDIATE) => Class::Plain(Immed),
+        _ if text.is(SCALAR_MEMORY) => Class::Plain(Smem),
+        _ if text.is(&["s_"]) => Class::Plain(Salu),
+        _ if text.is(&["image_bvh"]) || gfx12 && text.is(&["ds_bvh"]) => Class::Plain(Bvh),
+        _ if text.is(VECTOR_MEMORY) => Class::Plain(Vmem),
+        _ if text.is(&["flat_"]) => Class::Plain(Flat),
+        _ if text.is(&["ds_", "lds_"]) => Class::Plain(Lds),
+        _ => Class::Silent,
+    }
+}
+
+fn role(text: Text, class: Class, family: Family, chip: Option<Chip>) -> Role {
+    match text.mnemonic {
+        _ if text.is(&["v_"]) => matrix::pipe_time(text, family, chip).map_or(Role::Plain, Role::Matrix),
+        "s_nop" => Role::Nop,
+        "s_barrier" | "s_barrier_wait" => Role::Barrier,
+        "s_barrier_signal" | "s_barrier_join" => Role::Signal,
+        _ if text.is(&["s_endpgm"]) => Role::End,
+        _ if text.is(&["s_wait"]) && class != Class::Silent => Role::Wait(counters::limits(text, family)),
+        _ => counters::memory_role(text, class, family).unwrap_or(Role::Plain),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Category::*;
+    use Family::*;
+
+    #[test]
+    fn classes_and_roles() {
+        for (family, text, expected) in [
+            (Gfx9, "s_barrier", (Class::ArriveAndWait, Role::Barrier)),
+            (Gfx11, "s_barrier", (Class::Plain(Immed), Role::Barrier)),
+            (Gfx12, "s_barrier_wait 0xffff", (Class::BarrierWait, Role::Barrier)),
+            (Gfx12, "s_barrier_signal -1", (Class::Plain(Immed), Role::Signal)),
+            (Gfx9, "v_mov_b64_e32 v[0:1], 0", (Class::Plain(Valu), Role::Plain)),
+            (Mi400, "v_mov_b64_e32 v[0:1], 0", (Class::WideMove, Role::Plain)),
+            (Gfx12, "s_wait_alu 0xfffd", (Class::Silent, Role::Plain)),
+            (Gfx10, "s_waitcnt_depctr 0xffe3", (Class::MaybeSilent, Role::Wait([None; 12]))),
+            (Gfx11, "s_waitcnt_vscnt s0, 0x0", (Class::Either(Immed, Salu), Role::Wait([None; 12]))),
+            (Mi400, "s_setprio_inc_wg 1", (Class::Plain(Salu), Role::Plain)),
+            (Gfx9, "s_setprio 1", (Class::Plain(Immed), Role::Plain)),
+            (Gfx9, "s_setpc_b64 s[30:31]", (Class::Plain(Salu), Role::Plain)),
+            (Gfx9, "s_cbranch_scc1 3", (Class::Branch, Role::Plain)),
+            (Gfx9, "s_nop 3", (Class::Plain(Immed), Role::Nop)),
+            (Gfx9, "s_endpgm", (Class::Plain(Immed), Role::End)),
+        ] {
+            assert_eq!(classify(text, family, None), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn branch_operands_are_signed_words() {
+        let target = |text| Text::new(text).branch_target(0x100);
+        assert_eq!(target("s_branch 2"), Some(0x10c));
+        assert_eq!(target("s_cbranch_scc1 65535"), Some(0x100));
+        assert_eq!(target("s_cbranch_scc1 -2"), Some(0xfc));
+        assert_eq!(target("s_branch 32768"), None);
+        assert_eq!(target("s_cbranch_join s4"), None);
+        assert_eq!(target("s_nop 2"), None);
+    }
+
+    #[test]
+    fn any_text_has_a_role_that_suits_its_class() {
+        let starts = ["s_waitcnt", "s_wait_", "v_mfma_f32_", "v_wmma_", "flat_", "s_branch", ""];
+        let parts = [" ", "vmcnt(", ")", "16x", "4", "_", "loadcnt", "0x", "99999", "é", "null,", "cbsz:"];
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut text = rng.choice(starts).unwrap().to_owned();
+            text.extend((0..rng.usize(..8)).map(|_| rng.choice(parts).unwrap()));
+            match classify(&text, rng.choice([Gfx9, Gfx10, Gfx11, Gfx12, Mi400]).unwrap(), None) {
+                (class, Role::Matrix(_)) => assert_eq!(class, Class::Plain(Valu), "{text}"),
+                (class, Role::Wait(_)) => assert_ne!(class, Class::Silent, "{text}"),
+                _ => {}
+            }
+        }
+    }
+}

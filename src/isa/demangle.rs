@@ -1,0 +1,61 @@
+//! Readable names for C++ symbols.
+
+use std::fmt;
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
+/// Back references let a short symbol stand for a name of exponential length.
+const MAX_NAME_BYTES: usize = 1 << 16;
+
+/// The templates of PyTorch and Composable Kernel nest deeper than the demangler's default.
+const MAX_DEPTH: u32 = 256;
+
+/// The name that `symbol` stands for, or `symbol` itself if it is not mangled. The `.kd` of a
+/// kernel descriptor is dropped.
+pub(crate) fn demangle(symbol: &str) -> String {
+    let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
+    expand(symbol).unwrap_or_else(|| symbol.to_owned())
+}
+
+fn expand(symbol: &str) -> Option<String> {
+    // The demangler also takes bare types, and would call a kernel `f` "float".
+    if !symbol.starts_with("_Z") {
+        return None;
+    }
+    let parsed =
+        Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(MAX_DEPTH)).ok()?;
+    let mut name = BoundedName(String::new());
+    parsed.structured_demangle(&mut name, &DemangleOptions::new().recursion_limit(MAX_DEPTH)).ok()?;
+    Some(name.0)
+}
+
+struct BoundedName(String);
+
+impl fmt::Write for BoundedName {
+    fn write_str(&mut self, part: &str) -> fmt::Result {
+        self.0.push_str(part);
+        if self.0.len() > MAX_NAME_BYTES { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_mangled_names_change() {
+        assert_eq!(demangle("_Z4gemmILi64EEvPfi.kd"), "void gemm<64>(float*, int)");
+        assert_eq!(demangle("gemm.kd"), "gemm");
+        assert_eq!(demangle("f"), "f");
+        assert_eq!(demangle("_Z9short"), "_Z9short");
+    }
+
+    #[test]
+    fn names_that_are_too_deep_or_too_long_stay_mangled() {
+        let deep = format!("_Z1f{}i", "P".repeat(100_000));
+        let doubling: String = ('0'..='9').chain('A'..='Z').map(|n| format!("S_IS{n}_S{n}_E")).collect();
+        for symbol in [deep, format!("_Z1f1aIiE{doubling}")] {
+            assert_eq!(demangle(&symbol), symbol);
+        }
+    }
+}
