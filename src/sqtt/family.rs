@@ -36,6 +36,9 @@ pub enum NotATrace {
     /// The header is that of a format that this release does not know.
     #[error("thread trace of unknown version {0}; known are gfx9, gfx10, gfx11, gfx12 and MI400")]
     UnknownVersion(u8),
+    /// A valid header is followed by something else.
+    #[error("not a thread trace: a valid header is followed by unrelated memory; capture it again")]
+    Foreign,
 }
 
 impl Family {

@@ -1,0 +1,339 @@
+//! Builds one wave's instructions from its tokens, for gfx10 and later.
+
+use super::opcode::{Action, Opcode};
+use crate::sqtt::engine::Engine;
+use crate::sqtt::wave::OpenWave;
+use crate::sqtt::{Batch, Category, Cycles, Instruction, Pc, State, Wave};
+
+/// For this long after a wave's end, tokens for its slot still belong to it. Later ones can only be
+/// those of a wave whose start was lost.
+const AFTERLIFE: Cycles = 1 << 16;
+
+/// What can keep a token from taking the short way. One byte, so that one test covers them all.
+mod flag {
+    /// No wave has been here.
+    pub const UNUSED: u8 = 1;
+    pub const ENDED: u8 = 2;
+    /// Ended, and handed over.
+    pub const GONE: u8 = 4;
+    /// In the trap handler, whose instructions are not shown.
+    pub const SUSPENDED: u8 = 8;
+    /// The last instruction is a barrier, which lasts until the wave's next token.
+    pub const AT_BARRIER: u8 = 16;
+    pub const SCALE_LOADED: u8 = 32;
+    pub const REPLAYING: u8 = 64;
+}
+
+pub struct Slot {
+    flags: u8,
+    keeps_states: bool,
+    state: State,
+    /// The time up to which the wave's states are settled. A stall counts from here.
+    cut: Cycles,
+    /// The time of the WAVE_END, or of the last ISSUE if that came later.
+    end: Cycles,
+    /// A replay's stall lasts up to here, whatever WAVE_READY tokens say.
+    replayed_until: Cycles,
+    pub open: OpenWave,
+}
+
+impl Default for Slot {
+    fn default() -> Self {
+        Self {
+            flags: flag::UNUSED,
+            keeps_states: false,
+            state: State::Empty,
+            cut: 0,
+            end: 0,
+            replayed_until: Cycles::MIN,
+            open: OpenWave::default(),
+        }
+    }
+}
+
+impl Slot {
+    #[inline(always)]
+    fn is(&self, flags: u8) -> bool {
+        self.flags & flags != 0
+    }
+
+    /// Clears a flag, and says whether it was set.
+    fn take(&mut self, flag: u8) -> bool {
+        let was_set = self.is(flag);
+        self.flags &= !flag;
+        was_set
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.is(flag::UNUSED | flag::GONE | flag::ENDED)
+    }
+
+    /// Whether a token at `time` belongs to the wave here.
+    fn has_wave(&self, time: Cycles) -> bool {
+        self.is_live() || !self.is(flag::UNUSED | flag::GONE) && time - self.end <= AFTERLIFE
+    }
+
+    pub fn start(&mut self, wave: Wave, engine: &mut Engine) {
+        self.retire(Some(wave.begin), &mut engine.batch);
+        self.open.restart(wave);
+        (self.flags, self.keeps_states, self.state) = (0, engine.keeps_states, State::Idle);
+        (self.cut, self.end, self.replayed_until) = (wave.begin, 0, Cycles::MIN);
+    }
+
+    /// Finds the wave for an instruction. A slot that never had one drops it.
+    fn claim(&mut self, time: Cycles, engine: &mut Engine) -> bool {
+        if !self.has_wave(time) && !self.is(flag::UNUSED) {
+            self.start(engine.new_wave(self.open.wave.location, time, None), engine);
+        }
+        !self.is(flag::UNUSED)
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, state: State, time: Cycles) {
+        if self.keeps_states && time > self.cut {
+            self.open.extend_span(self.state, time - self.cut);
+        }
+        (self.state, self.cut) = (state, self.cut.max(time));
+    }
+
+    #[inline(always)]
+    fn push(&mut self, opcode: Opcode, time: Cycles) {
+        let start = if self.state == State::Stall { self.cut.min(time) } else { time };
+        let stall = time - start;
+        self.open.instructions.push(Instruction {
+            matrix: opcode.matrix,
+            ..Instruction::new(opcode.category, start, stall, stall + Cycles::from(opcode.cycles))
+        });
+        self.enter(State::Exec, time);
+    }
+
+    /// The token marks a wait's end. Its start is taken to be the end of the instruction before.
+    #[inline(always)]
+    fn push_wait(&mut self, time: Cycles) {
+        let start = self.open.instructions.last().map_or(time, |last| last.end().min(time));
+        self.open.instructions.push(Instruction::new(Category::Immed, start, time - start, time - start + 1));
+        self.enter(State::Wait, start);
+        self.enter(State::Exec, time + 1);
+    }
+
+    fn close_barrier(&mut self, time: Cycles) {
+        if self.take(flag::AT_BARRIER)
+            && let Some(last) =
+                self.open.instructions.last_mut().filter(|last| last.category == Category::Immed)
+        {
+            let arrived = last.end();
+            (last.category, last.duration) = (Category::Message, (time - last.time).max(0));
+            self.enter(State::Wait, arrived);
+            self.enter(State::Exec, time + 1);
+        }
+    }
+
+    /// Does what an instruction needs first when a flag is set, and says whether it counts.
+    #[cold]
+    fn admit(&mut self, time: Cycles, engine: &mut Engine) -> bool {
+        self.claim(time, engine) && {
+            self.close_barrier(time);
+            !self.is(flag::SUSPENDED)
+        }
+    }
+
+    #[inline(always)]
+    pub fn valu_issued(&mut self, time: Cycles, engine: &mut Engine) {
+        if self.flags == 0 || self.admit(time, engine) {
+            self.push(Opcode::PLAIN_VALU, time);
+        }
+    }
+
+    #[inline(always)]
+    pub fn waited(&mut self, time: Cycles, engine: &mut Engine) {
+        if self.flags == 0 || self.admit(time, engine) {
+            self.push_wait(time);
+        }
+    }
+
+    /// The wave wants to issue, but cannot.
+    #[inline(always)]
+    pub fn ready(&mut self, time: Cycles) {
+        if self.flags != 0 {
+            if !self.has_wave(time) || self.is(flag::REPLAYING) {
+                return;
+            }
+            self.close_barrier(time - 1);
+        }
+        if time > self.replayed_until {
+            self.enter(State::Stall, time);
+        }
+    }
+
+    #[inline(always)]
+    pub fn issued(&mut self, opcode: Opcode, time: Cycles, barrier_is_arrival: bool, engine: &mut Engine) {
+        if self.flags == 0 && opcode.action == Action::Issue {
+            self.end = time;
+            self.push(opcode, time);
+        } else if self.claim(time, engine) {
+            self.issued_unusual(opcode, time, barrier_is_arrival);
+        }
+    }
+
+    #[inline(never)]
+    fn issued_unusual(&mut self, mut opcode: Opcode, mut time: Cycles, barrier_is_arrival: bool) {
+        match opcode.action {
+            Action::Scale => return self.flags |= flag::SCALE_LOADED,
+            Action::Replay => return self.replay(),
+            _ => {}
+        }
+        let scaled = self.take(flag::SCALE_LOADED);
+        if scaled {
+            time -= 1;
+            opcode.cycles += 1;
+        }
+        self.close_barrier(time);
+        match opcode.action {
+            Action::Trap => return self.suspend_in_context(time),
+            Action::TrapReturn => {
+                self.flags &= !flag::SUSPENDED;
+                self.open.add_anchor(self.open.instructions.len(), None);
+                return self.stretch_context(time);
+            }
+            _ if self.is(flag::SUSPENDED) => return,
+            _ => self.end = time,
+        }
+        match opcode.action {
+            Action::Barrier => {
+                self.push_wait(time);
+                self.flags |= if barrier_is_arrival { flag::AT_BARRIER } else { 0 };
+            }
+            Action::Issue | Action::IndirectJump => {
+                if self.state == State::Stall && self.cut < time && self.take(flag::REPLAYING) {
+                    self.replayed_until = time;
+                }
+                self.push(opcode, time);
+                let count = self.open.instructions.len();
+                self.open.instructions[count - 1].scaled = scaled;
+                if opcode.action == Action::IndirectJump {
+                    self.open.add_anchor(count, None);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes back the memory instruction that will be issued again, and the waits after it.
+    fn replay(&mut self) {
+        let list = &mut self.open.instructions;
+        while list.pop_if(|last| last.category == Category::Immed).is_some() {}
+        if let Some(last) = list.last() {
+            let back_to = last.time - 1;
+            list.pop_if(|last| matches!(last.category, Category::Vmem | Category::Lds | Category::Smem));
+            self.rewind_states(back_to);
+        }
+        self.state = State::Stall;
+        self.flags |= flag::REPLAYING;
+    }
+
+    fn rewind_states(&mut self, time: Cycles) {
+        let begin = self.open.wave.begin;
+        let mut end = self.cut;
+        while let Some(last) = self.open.spans.last_mut() {
+            end -= last.cycles;
+            if end <= time {
+                last.cycles = time - end;
+                break;
+            }
+            self.open.spans.pop();
+        }
+        if self.cut > begin {
+            self.cut = time.max(begin);
+        }
+    }
+
+    pub fn jumped_to(&mut self, pc: Pc, time: Cycles) {
+        if self.has_wave(time) {
+            self.close_barrier(time);
+            if !self.is(flag::SUSPENDED) {
+                self.open.jumped_to(pc);
+            }
+        }
+    }
+
+    pub fn suspend(&mut self) {
+        self.flags |= flag::SUSPENDED;
+    }
+
+    fn suspend_in_context(&mut self, time: Cycles) {
+        self.suspend();
+        self.open.instructions.push(Instruction::new(Category::Context, time, 0, 1));
+    }
+
+    fn stretch_context(&mut self, time: Cycles) {
+        if let Some(last) =
+            self.open.instructions.last_mut().filter(|last| last.category == Category::Context)
+        {
+            last.duration = last.duration.max(time + 1 - last.time);
+        }
+    }
+
+    fn count_switch(&mut self) {
+        self.open.wave.context_switches = self.open.wave.context_switches.saturating_add(1);
+    }
+
+    pub fn saved(&mut self, time: Cycles) {
+        if self.has_wave(time) {
+            self.suspend_in_context(time);
+            self.count_switch();
+        }
+    }
+
+    pub fn restored(&mut self, time: Cycles) {
+        self.stretch_context(time);
+        self.suspend();
+        self.count_switch();
+    }
+
+    /// `s_endpgm` has no token, so the time since the last instruction becomes one.
+    #[inline]
+    pub fn ended(&mut self, time: Cycles) {
+        if !self.has_wave(time) {
+            return;
+        }
+        self.enter(State::Empty, time);
+        self.end = time;
+        self.flags |= flag::ENDED;
+        if let Some(idle_from) = self.open.instructions.last().map(Instruction::end)
+            && idle_from < time
+            && !self.is(flag::SUSPENDED)
+        {
+            self.open.instructions.push(Instruction::new(Category::Message, idle_from, 0, time - idle_from));
+        }
+    }
+
+    /// Hands over what can no longer change, and gives the time from which the wave is open.
+    pub fn release(&mut self, clock: Cycles, may_replay: bool, batch: &mut Batch) -> Cycles {
+        if !self.has_wave(clock) {
+            self.retire(None, batch);
+            return clock;
+        }
+        let list = &self.open.instructions;
+        let mut count = list.len();
+        if may_replay {
+            // Each replay takes back the waits at the end and one more instruction.
+            let mut firm = list.iter().enumerate().rev().filter(|(_, it)| it.category != Category::Immed);
+            count = firm.nth(8).map_or(0, |(position, _)| position);
+        }
+        self.open.release(count, batch)
+    }
+
+    /// Hands over all the rest of the wave, if there is one.
+    #[inline]
+    pub fn retire(&mut self, replaced: Option<Cycles>, batch: &mut Batch) {
+        if self.is(flag::UNUSED | flag::GONE) {
+            return;
+        }
+        if self.is(flag::ENDED) {
+            self.open.finish(self.end, batch);
+        } else {
+            self.open.cut_off(self.end, replaced, batch);
+        }
+        self.flags = flag::GONE;
+    }
+}
