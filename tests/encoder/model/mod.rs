@@ -6,6 +6,7 @@
 
 mod compute_unit;
 mod program;
+mod random;
 mod scalar;
 mod step;
 mod wave;
