@@ -216,7 +216,10 @@ fn matrix_counter_of_the_traced_cu_adds_up_to_its_instructions() {
 }
 
 #[test]
-fn prefetching_more_than_halves_the_wait_for_memory() {
+fn prefetching_more_than_halves_the_wait_for_memory_and_ends_sooner() {
+    let [slow, fast] =
+        [0, 1].map(|i| SAMPLES[i].runs()[0].waves.last().unwrap().end - SAMPLES[i].engine(0).launch);
+    assert!(10 * fast < 9 * slow, "{slow} cycles became {fast}");
     let [before, after] =
         [0, 1].map(|i| total_of(&SAMPLES[i], &SAMPLES[i].runs()[..1], "s_waitcnt vmcnt", 2));
     assert!(2 * after < before, "{before} cycles became {after}");

@@ -262,12 +262,12 @@ impl<'a> ComputeUnit<'a> {
         let is_matrix = operation.matrix_cycles > 0;
         // A wave goes on while its matrix instruction runs.
         let cycles = if is_matrix { self.turn + scale_cycles } else { operation.cycles };
-        let (unit, owner, held) = match operation.category {
-            Category::Salu | Category::Smem => (Unit::Scalar, location.simd, cycles),
-            Category::Valu => (Unit::Vector, location.simd, cycles),
-            Category::Lds => (Unit::Lds, 0, cycles),
-            Category::Vmem | Category::Flat => (Unit::Memory, 0, 2 * cycles),
-            _ => (Unit::Sequencer, location.simd, cycles),
+        let (unit, owner) = match operation.category {
+            Category::Salu | Category::Smem => (Unit::Scalar, location.simd),
+            Category::Valu => (Unit::Vector, location.simd),
+            Category::Lds => (Unit::Lds, 0),
+            Category::Vmem | Category::Flat => (Unit::Memory, 0),
+            _ => (Unit::Sequencer, location.simd),
         };
         let free_at = &mut self.free_at[usize::from(owner)];
         if now < free_at[unit as usize] || is_matrix && now < free_at[Unit::Matrix as usize] {
@@ -278,7 +278,7 @@ impl<'a> ComputeUnit<'a> {
             }
             return None;
         }
-        free_at[unit as usize] = now + held;
+        free_at[unit as usize] = now + cycles;
         if is_matrix {
             free_at[Unit::Matrix as usize] = now + scale_cycles + operation.matrix_cycles;
         }
@@ -288,7 +288,7 @@ impl<'a> ComputeUnit<'a> {
             let latency = self.draw(match operation.category {
                 Category::Lds => 56..88,
                 Category::Smem => 140..260,
-                _ => 520..900,
+                _ => 700..1100,
             });
             // Accesses complete in the order of their issue.
             let earlier = wave.in_flight.iter().filter(|access| access.0 == counter).map(|access| access.1);

@@ -176,7 +176,7 @@ fn gfx9_operation(name: &str, stores: bool) -> Operation {
         }
         _ if starts(name, TRANSCENDENTAL) => new(Valu, 5, 16),
         _ if name.starts_with("v_") => new(Valu, if name.contains("_b64") { 18 } else { 5 }, 4),
-        _ if name.starts_with("ds_") => new(Lds, 6, if stores { 12 } else { 4 }),
+        _ if name.starts_with("ds_") => new(Lds, 6, if stores { 8 } else { 4 }),
         _ if name.starts_with("buffer_") => new(Vmem, if stores { 3 } else { 2 }, 8),
         _ if starts(name, &["global_", "flat_"]) => new(Flat, if stores { 4 } else { 14 }, 8),
         _ => panic!("the model does not know {name}"),
