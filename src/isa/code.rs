@@ -196,28 +196,45 @@ impl State {
             self.warnings
                 .insert(format!("{}: has no code where waves ran; is it from another build?", at.file));
         }
-        if let Err(failure) = self.disassemble(origin, at, addresses) {
-            let listed = self.locate_in_listing(origin, at.pc.object, addresses);
-            if listed.iter().all(|place| place.line.is_some()) {
-                if let Failure::Fault(cause) = failure {
-                    self.warnings.insert(format!("{cause}; using code.json instead"));
+        // What the listing has had to supply once keeps those lines.
+        let listed = self.listing_units.get(&(origin.gpu.process, at.pc.object));
+        let is_listed =
+            |address| origin.recording.listing.is_some() && listed.is_some_and(|unit| unit.knows(address));
+        let unlisted: Vec<_> = addresses.iter().copied().filter(|&address| !is_listed(address)).collect();
+        let failure = self.disassemble(origin, at, &unlisted).err();
+
+        let in_image = |state: &Self, address| {
+            let unit = state.image_units.get(&image_key(at));
+            unit.map(|unit| unit.place(&state.program, address, start_of(address))).unwrap_or_default()
+        };
+        let mut places = Vec::new();
+        for &address in addresses {
+            let mut place = in_image(self, address);
+            if place.line.is_none() {
+                let listed = self.locate_in_listing(origin, at.pc.object, &[address])[0];
+                match (&failure, start_of(address)) {
+                    _ if listed.line.is_some() => place = listed,
+                    (Some(failure), Some(start)) => {
+                        self.warnings.insert(failure.advice());
+                        self.add_from_image(
+                            origin,
+                            at,
+                            vec![Draft { start, instructions: BTreeMap::new() }],
+                            None,
+                        );
+                        place = in_image(self, address);
+                    }
+                    _ => {}
                 }
-                return listed;
             }
-            self.warnings.insert(failure.advice());
-            let unlisted = addresses.iter().zip(&listed).filter(|(_, place)| place.line.is_none());
-            let drafts = unlisted.filter_map(|(&address, _)| start_of(address));
-            let drafts = drafts.map(|start| Draft { start, instructions: BTreeMap::new() }).collect();
-            self.add_from_image(origin, at, drafts, None);
-            let unit = &self.image_units[&image_key(at)];
-            let place = |(&address, listed): (&u64, Place)| match listed.line {
-                Some(_) => listed,
-                None => unit.place(&self.program, address, start_of(address)),
-            };
-            return addresses.iter().zip(listed).map(place).collect();
+            places.push(place);
         }
-        let unit = &self.image_units[&image_key(at)];
-        addresses.iter().map(|&address| unit.place(&self.program, address, start_of(address))).collect()
+        if let Some(Failure::Fault(cause)) =
+            failure.filter(|_| places.iter().all(|place| place.line.is_some()))
+        {
+            self.warnings.insert(format!("{cause}; using code.json instead"));
+        }
+        places
     }
 
     fn disassemble(&mut self, origin: &Origin, at: &Resolved, addresses: &[u64]) -> Result<(), Failure> {
@@ -232,6 +249,15 @@ impl State {
             explore(&mut reader, addresses, |address| unit.is_some_and(|unit| unit.knows(address)))?;
         let program = reader.program;
 
+        // The LLVM that wrote the listing may know instructions that this one refuses.
+        drafts.retain(|draft| {
+            let mut refused = draft.instructions.iter().filter(|(_, instruction)| instruction.is_none());
+            !refused.any(|(&address, _)| {
+                self.files
+                    .listing(origin)
+                    .is_some_and(|listing| listing.has_instruction(at.pc.object, address))
+            })
+        });
         let instructions = drafts.iter_mut().flat_map(|draft| draft.instructions.values_mut().flatten());
         if program.is_some()
             && let Err(error) = dwarf::add_sources(&at.image, instructions)

@@ -1,14 +1,28 @@
 //! Readable names for C++ symbols.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use regex::Regex;
 
 /// Back references let a short symbol stand for a name of exponential length.
 const MAX_NAME_BYTES: usize = 1 << 16;
 
 /// The templates of PyTorch and Composable Kernel nest deeper than the demangler's default.
 const MAX_DEPTH: u32 = 256;
+
+/// Turn the demangler's spelling into that of GNU's, which rocprofv3 uses.
+static RESPELLINGS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+    [
+        (r"\(unsigned int\)([0-9]+)", "${1}u"),
+        (r"\(unsigned long\)([0-9]+)", "${1}ul"),
+        (r"\(long\)(-?[0-9]+)", "${1}l"),
+        // It puts the `const` of a lambda on the lambda's last parameter.
+        (r" const(\)#[0-9]+\})", "$1 const"),
+    ]
+    .map(|(pattern, replacement)| (Regex::new(pattern).expect("the pattern is valid"), replacement))
+});
 
 /// The name that `symbol` stands for, or `symbol` itself if it is not mangled. The `.kd` of a
 /// kernel descriptor is dropped.
@@ -24,9 +38,17 @@ fn expand(symbol: &str) -> Option<String> {
     }
     let parsed =
         Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(MAX_DEPTH)).ok()?;
-    let mut name = BoundedName(String::new());
-    parsed.structured_demangle(&mut name, &DemangleOptions::new().recursion_limit(MAX_DEPTH)).ok()?;
-    Some(name.0)
+    let print = |options: DemangleOptions| {
+        let mut name = BoundedName(String::new());
+        parsed.structured_demangle(&mut name, &options.recursion_limit(MAX_DEPTH)).ok().map(|()| name.0)
+    };
+
+    // GNU prints only the outermost return type, which for a kernel is `void`.
+    let mut name = print(DemangleOptions::new())?;
+    if name.starts_with("void ") {
+        name = format!("void {}", print(DemangleOptions::new().no_return_type())?);
+    }
+    Some(RESPELLINGS.iter().fold(name, |name, (pattern, to)| pattern.replace_all(&name, *to).into_owned()))
 }
 
 struct BoundedName(String);
@@ -45,6 +67,11 @@ mod tests {
     #[test]
     fn only_mangled_names_change() {
         assert_eq!(demangle("_Z4gemmILi64EEvPfi.kd"), "void gemm<64>(float*, int)");
+        assert_eq!(demangle("_Z1kILj4ELln1EEvj"), "void k<4u, -1l>(unsigned int)");
+        assert_eq!(
+            demangle("_Z1kIZ1fIiEvvEUlfE_EvRKT_"),
+            "void k<f<int>()::{lambda(float)#1}>(f<int>()::{lambda(float)#1} const&)"
+        );
         assert_eq!(demangle("gemm.kd"), "gemm");
         assert_eq!(demangle("f"), "f");
         assert_eq!(demangle("_Z9short"), "_Z9short");

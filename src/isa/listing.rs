@@ -15,6 +15,9 @@ use super::disassembly::Instruction;
 /// Rows that are further apart than the longest instruction have something missing between them.
 const MAX_INSTRUCTION_BYTES: u64 = 20;
 
+/// A listing of this size has millions of instructions.
+const MAX_FILE_BYTES: usize = 512 << 20;
+
 #[derive(Deserialize)]
 struct Document {
     /// Text, unused, number, source, code object, address, and totals that vary with the release.
@@ -48,6 +51,9 @@ pub(super) struct Listed {
 
 impl Listing {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(format!("larger than the limit of {} MiB", MAX_FILE_BYTES >> 20));
+        }
         let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
         let document: Document =
             serde_json::from_str(&text).map_err(|error| format!("not rocprofv3's listing: {error}"))?;
@@ -88,6 +94,11 @@ impl Listing {
         let (&(_, start), function) = self.functions.range((object, 0)..=(object, address)).next_back()?;
         let extent = start..function.instructions.last()?.address.checked_add(4)?;
         extent.contains(&address).then_some((extent, function))
+    }
+
+    pub fn has_instruction(&self, object: u64, address: u64) -> bool {
+        let Some((_, function)) = self.function_at(object, address) else { return false };
+        function.instructions.binary_search_by_key(&address, |instruction| instruction.address).is_ok()
     }
 }
 

@@ -18,6 +18,8 @@ mod matrix;
 mod objdump;
 mod program;
 mod readers;
+#[cfg(test)]
+mod tests;
 
 pub use code::Code;
 pub(crate) use code::{Origin, Place};

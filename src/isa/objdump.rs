@@ -197,7 +197,7 @@ pub(super) fn wrap(pieces: &[Piece]) -> Vec<u8> {
     file.put_u32_le(1);
     file.put_bytes(0, 16); // No entry point and no segments.
     file.put_u64_le(HEADER_SIZE.into());
-    file.put_u32_le(0); // No flags: the command line names the chip.
+    file.put_u32_le(0x2c); // gfx900, which every LLVM knows; the command line overrides it.
     for field in [HEADER_SIZE, 0, 0, HEADER_SIZE, sections as u16, 1] {
         file.put_u16_le(field);
     }
