@@ -1,4 +1,7 @@
 //! The decoder against the records of AMD's, on real and synthetic streams.
+//!
+//! Where AMD's decoder is known to be wrong, the field is left out of the comparison and has a test
+//! of its own for the right value.
 
 mod support;
 
@@ -6,38 +9,124 @@ use std::path::{Path, PathBuf};
 
 use support::reference::{Decoded, Lines};
 use tt2perfetto::Chip;
-use tt2perfetto::sqtt::{Family, Options};
+use tt2perfetto::sqtt::{self, Change, Dispatch, Family, Options, Pc, Record};
 
 const SUFFIX: &str = ".bare.txt.zst";
 
-fn stream_of(expected: &Path) -> PathBuf {
-    let name = expected.file_name().unwrap().to_str().unwrap();
-    expected.parent().unwrap().with_file_name(name.strip_suffix(SUFFIX).unwrap())
+/// Each file of expected records, with the stream that it describes.
+fn cases() -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
+    let files = support::files_ending(&support::captures(), SUFFIX);
+    assert!(!files.is_empty());
+    files.into_iter().map(|expected| {
+        let name = expected.file_name().unwrap().to_str().unwrap().strip_suffix(SUFFIX).unwrap();
+        let stream = std::fs::read(expected.parent().unwrap().with_file_name(name)).unwrap();
+        (expected, stream)
+    })
 }
 
-fn difference(expected_path: &Path, batch_bytes: usize) -> Option<String> {
-    let bytes = std::fs::read(stream_of(expected_path)).unwrap();
-    let family = Family::detect(&bytes).unwrap();
+/// The reference ignores announcements that lack the word that switches them on. Spoiling the first
+/// one makes ours do the same.
+fn spoil_unswitched_announcements(stream: &mut [u8]) {
+    let is_userdata = |token: &sqtt::RawToken| {
+        token.name == "REGISTER" && (token.bits >> 17) as u16 & 0x7fff == 0xc342 >> 1
+    };
+    let first = sqtt::tokens(stream).unwrap().find(is_userdata);
+    if let Some(first) = first.filter(|first| matches!(first.bits >> 32, 0x204 | 5)) {
+        stream[first.position / 8 + 7] = 0xff;
+    }
+}
+
+fn difference(expected_path: &Path, mut stream: Vec<u8>, batch_bytes: usize) -> Option<String> {
+    let family = Family::detect(&stream).unwrap();
+    spoil_unswitched_announcements(&mut stream);
     // The reference takes every gfx9 chip's LDS unit to be that of gfx942.
     let options = Options { states: true, batch_bytes, chip: Some(Chip::GFX942), ..Options::default() };
-    let mut ours = Decoded::with(&bytes, options).lines(family);
+    let mut ours = Decoded::with(&stream, options).lines(family);
     let mut expected = Lines::parse(&support::read_zstd_text(expected_path));
     for lines in [&mut ours, &mut expected] {
+        // Of a dispatch's flags, it reads only the one for scratch memory from the right word.
+        lines.edit("dispatch", |fields| fields[11] = (fields[11].parse::<u8>().unwrap() & 8).to_string());
         if family == Family::Gfx9 {
+            // It gives the lane count as the workgroup.
             lines.edit("wave", |fields| fields[8].clear());
         }
     }
-    let difference = ours.first_difference(&expected)?;
-    Some(format!("{}: {difference}", expected_path.display()))
+    Some(format!("{}: {}", expected_path.display(), ours.first_difference(&expected)?))
+}
+
+fn dispatches(decoded: &Decoded) -> impl Iterator<Item = &Dispatch> {
+    decoded.records.iter().filter_map(|record| match record {
+        Record::Dispatch(dispatch) => Some(&**dispatch),
+        _ => None,
+    })
 }
 
 #[test]
 #[ignore = "needs real captures in TT2PERFETTO_CAPTURES"]
 fn every_record_equals_the_reference() {
-    let files = support::files_ending(&support::captures(), SUFFIX);
-    assert!(!files.is_empty());
     for batch_bytes in [Options::default().batch_bytes, 300] {
-        let differences: Vec<_> = files.iter().filter_map(|file| difference(file, batch_bytes)).collect();
+        let differences: Vec<_> =
+            cases().filter_map(|(path, stream)| difference(&path, stream, batch_bytes)).collect();
         assert!(differences.is_empty(), "in batches of {batch_bytes} bytes:\n{}", differences.join("\n"));
+    }
+}
+
+#[test]
+#[ignore = "needs real captures in TT2PERFETTO_CAPTURES"]
+fn dispatch_flags_come_from_the_launch() {
+    let mut flagged = 0;
+    for (path, stream) in cases() {
+        let launches = sqtt::tokens(&stream).unwrap().filter_map(|token| match token.name {
+            "INITIATOR" if token.bits >> 18 & 3 == 2 => Some(token.bits >> 20),
+            name if name.starts_with("COMPUTE_REGISTER") && token.bits >> 9 & 0x7f == 0 => {
+                Some(token.bits >> 16)
+            }
+            _ => None,
+        });
+        let expected: Vec<_> = launches
+            .filter(|value| value & 1 == 1)
+            .map(|value| [10, 11, 14].map(|bit| value >> bit & 1 == 1))
+            .collect();
+        let ours: Vec<_> = dispatches(&Decoded::of(&stream))
+            .map(|it| [it.invalidates_scalar_cache, it.invalidates_vector_cache, it.restores_context])
+            .collect();
+        assert_eq!(ours, expected, "{}", path.display());
+        flagged += ours.iter().filter(|flags| flags.contains(&true)).count();
+    }
+    assert!(flagged > 0);
+}
+
+#[test]
+#[ignore = "needs real captures in TT2PERFETTO_CAPTURES"]
+fn a_wave_has_the_workgroup_of_its_start() {
+    for (path, stream) in cases().filter(|(_, stream)| Family::detect(stream) == Ok(Family::Gfx9)) {
+        let decoded = Decoded::of(&stream);
+        for wave in decoded.waves.values().map(|whole| whole.wave) {
+            let start = decoded.records.iter().find_map(|record| match record {
+                Record::Occupancy(it)
+                    if (it.change, it.time, it.location) == (Change::Start, wave.begin, wave.location) =>
+                {
+                    Some(it)
+                }
+                _ => None,
+            });
+            assert_eq!(wave.launch.workgroup, start.unwrap().launch.workgroup, "{}", path.display());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs real captures in TT2PERFETTO_CAPTURES"]
+fn every_engine_of_a_gfx950_has_its_code_clock_and_lds() {
+    let engines = support::files_ending(&support::captures().join("gfx950-wave-gemm"), ".att");
+    assert_eq!(engines.len(), 32);
+    for engine in engines {
+        let stream = std::fs::read(&engine).unwrap();
+        let decoded = Decoded::with(&stream, Options { chip: Some(Chip::GFX950), ..Options::default() });
+        let launches: Vec<_> =
+            dispatches(&decoded).map(|dispatch| (dispatch.entry, dispatch.lds_bytes)).collect();
+        assert_eq!(launches, [(Pc { object: 3, address: 0x1700 }, Some(29 * 1280))], "{}", engine.display());
+        assert_eq!(decoded.records.iter().filter(|record| matches!(record, Record::Realtime(_))).count(), 2);
+        assert_eq!(dispatches(&Decoded::of(&stream)).next().unwrap().lds_bytes, None, "without the chip");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Anchor, Cycles, Instruction, Record, Span, Wave};
+use super::{Anchor, Cycles, Instruction, Location, Record, Span, Wave};
 
 /// What a stretch of a stream decodes to. Everything in it is final.
 ///
@@ -15,7 +15,7 @@ pub struct Batch {
     pub runs: Vec<Run>,
     /// The instructions of all runs.
     pub instructions: Vec<Instruction>,
-    /// The anchors of all runs.
+    /// The anchors of all runs. Without instructions, the targets of all indirect jumps.
     pub anchors: Vec<Anchor>,
     /// The spans of all runs, if [`Options::states`](super::Options::states) asks for them.
     pub spans: Vec<Span>,
@@ -49,12 +49,19 @@ impl Batch {
 pub struct Settings {
     /// The CU or WGP whose instructions are traced.
     pub traced_cu: u8,
+    /// Its one traced SIMD. On gfx9 any of the four may be traced.
+    pub traced_simd: Option<u8>,
     /// The rate of the constant-rate clock, if it is announced.
     pub realtime_hz: Option<u64>,
     /// The cycles between a CU's counter samples, if they are announced.
     pub counter_interval: Option<Cycles>,
-    /// `s_barrier_wait` may leave no token.
-    pub silent_barrier_waits: bool,
+}
+
+impl Settings {
+    /// Whether the instructions of a wave at `location` can be in the trace.
+    pub fn traces(&self, location: Location) -> bool {
+        location.cu == self.traced_cu && self.traced_simd.is_none_or(|simd| simd == location.simd)
+    }
 }
 
 /// Consecutive instructions of one wave.

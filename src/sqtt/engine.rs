@@ -1,7 +1,9 @@
 //! What the decoders of all families keep about the engine as a whole.
 
 use super::registers::Registers;
-use super::{Batch, Change, Cycles, Damage, Event, EventKind, Launch, Location, Occupancy, Pc, Record, Wave};
+use super::{
+    Anchor, Batch, Change, Cycles, Damage, Event, EventKind, Launch, Location, Occupancy, Pc, Record, Wave,
+};
 
 /// Eight hours at 2.4 GHz. A token that takes the clock further is damage, so sums cannot overflow.
 pub(super) const LATEST_TIME: Cycles = 1 << 46;
@@ -76,6 +78,15 @@ impl Engine {
         self.batch.records.push(Record::Occupancy(Occupancy { time, change, location, launch }));
     }
 
+    /// The PC at which a traced wave has arrived. With no waves to hold it, the batch does.
+    pub fn jump_target(&mut self, address: u64) -> Pc {
+        let pc = self.registers.resolve(address);
+        if !self.traces_instructions {
+            self.batch.anchors.push(Anchor { position: 0, pc: Some(pc) });
+        }
+        pc
+    }
+
     pub fn event(&mut self, kind: EventKind, time: Cycles) {
         self.batch.records.push(Record::Event(Event::new(kind, time)));
     }
@@ -106,6 +117,7 @@ impl Engine {
             start_missed: launch.is_none(),
             launch: launch.unwrap_or_default(),
             context_switches: 0,
+            clipped: false,
         }
     }
 

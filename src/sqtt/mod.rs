@@ -4,6 +4,7 @@
 
 mod batch;
 mod bits;
+mod counters;
 mod damage;
 mod engine;
 mod family;
@@ -14,6 +15,7 @@ mod registers;
 mod wave;
 
 pub use batch::{Batch, Run, Settings, Then};
+pub(crate) use counters::CounterGaps;
 pub use family::{Family, NotATrace};
 pub use record::*;
 
@@ -48,7 +50,7 @@ impl Default for Options {
 /// ```
 /// use tt2perfetto::sqtt::{Batch, Decoder};
 ///
-/// let bytes = std::fs::read("samples/gemm/host/4242_1_shader_engine_0_1.att")?;
+/// let bytes = std::fs::read("samples/gemm/host/4100_31337_shader_engine_0_1.att")?;
 /// let (mut decoder, mut batch) = (Decoder::new(&bytes)?, Batch::default());
 /// let mut stalled = 0;
 /// while decoder.next_batch(&mut batch)? {

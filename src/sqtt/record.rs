@@ -195,6 +195,8 @@ pub struct Wave {
     pub launch: Launch,
     /// How often it has been saved (and, from gfx10 on, restored) so far.
     pub context_switches: u32,
+    /// A selection in time has cut off its start or, in its last run, its end.
+    pub clipped: bool,
 }
 
 /// What a wave is doing.
@@ -268,12 +270,23 @@ pub struct Occupancy {
 /// How a slot's occupancy changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// A wave started or was restored.
+    /// A wave started.
     Start,
     /// The trace lacks the start of the wave whose end comes next. The time is 0.
     MissedStart,
-    /// A wave ended or was saved.
+    /// A wave ended.
     End,
+    /// A wave left its slot for a context switch.
+    Save,
+    /// A wave came back from a context switch.
+    Restore,
+}
+
+impl Change {
+    /// Whether the slot is occupied afterwards.
+    pub fn occupies(self) -> bool {
+        !matches!(self, Self::End | Self::Save)
+    }
 }
 
 /// A kernel launch. Sizes are what was allocated, and so rounded up.

@@ -173,7 +173,7 @@ fn record_line(record: &Record, family: Family) -> String {
         }
         Record::Occupancy(Occupancy { time, change, location, launch }) => format!(
             "occupancy {time} {} {} {} {} {} {} {} {} {:#x}",
-            if *change == Change::End { "end" } else { "start" },
+            if change.occupies() { "start" } else { "end" },
             place(*location),
             launch.queue.engine,
             launch.queue.pipe,
@@ -185,7 +185,7 @@ fn record_line(record: &Record, family: Family) -> String {
         ),
         Record::ShaderData(data) => {
             let flags = u8::from(data.immediate) | u8::from(data.privileged) << 1;
-            format!("shaderdata {} {} {flags} {}", data.time, place(data.location), data.value)
+            format!("shaderdata {} {} {flags} {:#x}", data.time, place(data.location), data.value)
         }
         Record::Counters(CounterSample { time, cu, bank, counts: [a, b, c, d] }) => {
             format!("perf {time} {cu} {bank} {a} {b} {c} {d}")

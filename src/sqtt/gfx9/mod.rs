@@ -11,8 +11,8 @@ use super::damage::{Look, end_of_noise};
 use super::engine::Engine;
 use super::registers::{Registers, USERDATA_2, USERDATA_3};
 use super::{
-    Change, CounterSample, Cycles, Event, EventKind, Family, Launch, Location, Options, Queue, Reached,
-    RealtimeSample, Record, ShaderData,
+    Change, CounterGaps, CounterSample, Cycles, Event, EventKind, Family, Launch, Location, Options, Queue,
+    Reached, RealtimeSample, Record, ShaderData,
 };
 use crate::Chip;
 use realtime::RealtimePackets;
@@ -25,6 +25,7 @@ pub(super) struct Stream<'a> {
     slots: [Slot; 64],
     shared: Shared,
     realtime: RealtimePackets,
+    counter_gaps: CounterGaps,
 }
 
 impl<'a> Stream<'a> {
@@ -44,6 +45,7 @@ impl<'a> Stream<'a> {
             slots: std::array::from_fn(|_| Slot::default()),
             shared: Shared { phase: 15, seen_replay: false },
             realtime: RealtimePackets::default(),
+            counter_gaps: CounterGaps::default(),
         };
         (stream, Engine::new(registers, options))
     }
@@ -116,9 +118,10 @@ impl<'a> Stream<'a> {
             Kind::WaveStart => self.wave_start(engine, token, time, location, on_target),
             Kind::WaveEnd => self.wave_end(engine, time, location, on_target),
             Kind::NewPc => {
+                let target = engine.jump_target(bits(16, 63).of(token) * 4);
                 let slot = self.slot(traced::SIMD.of(token), traced::SLOT.of(token));
                 if slot.mode == Mode::Running {
-                    slot.open.jumped_to(engine.registers.resolve(bits(16, 63).of(token) * 4));
+                    slot.open.jumped_to(target);
                 }
             }
             Kind::Register if bit(15).is_set(token) => self.register(engine, token, time, queue),
@@ -129,13 +132,15 @@ impl<'a> Stream<'a> {
                 engine.batch.records.push(Record::ShaderData(data));
             }
             Kind::Counters if !place::ARRAY.is_set(token) => {
-                engine.batch.records.push(Record::Counters(CounterSample {
+                let sample = CounterSample {
                     // The CUs report one after another.
                     time: time - STEP * Cycles::from(location.cu),
                     cu: location.cu,
                     bank: bits(10, 11).byte(token),
                     counts: [12, 25, 38, 51].map(|low| bits(low, low + 12).of(token) as u16),
-                }));
+                };
+                let zeros = self.counter_gaps.before(&sample, engine.registers.settings.counter_interval);
+                engine.batch.records.extend(zeros.into_iter().chain([sample]).map(Record::Counters));
             }
             Kind::Register | Kind::Counters | Kind::Timestamp | Kind::WaveAlloc | Kind::Event => {}
         }
@@ -264,6 +269,9 @@ impl<'a> Stream<'a> {
     pub fn release(&mut self, engine: &mut Engine, reached: Reached) -> Cycles {
         if reached.end {
             self.live_slots().for_each(|slot| slot.cut_off(&mut engine.batch));
+            if let Some(interval) = engine.registers.settings.counter_interval {
+                engine.batch.records.extend(self.counter_gaps.close(interval).map(Record::Counters));
+            }
         }
         // A replay stretches an earlier instruction. Few traces have any, so most get by with a
         // short memory. One horizon for all waves also keeps those at a barrier in the same batch.

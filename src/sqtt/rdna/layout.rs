@@ -144,7 +144,6 @@ pub struct Layout {
     pub barrier_is_arrival: bool,
     pub header_wgp: Field,
     pub header_double_rate: Field,
-    pub header_silent_barrier_waits: Field,
     pub stamp_is_realtime: Field,
     pub stamp_lost: Field,
     pub stamp_value: Field,
@@ -202,7 +201,6 @@ pub const GFX10: Layout = Layout {
     barrier_is_arrival: true,
     header_wgp: bits(15, 17),
     header_double_rate: bits(28, 31),
-    header_silent_barrier_waits: NONE,
     // gfx10 has a mode instead, in bits 14 and 15.
     stamp_is_realtime: NONE,
     stamp_lost: NONE,
@@ -262,7 +260,6 @@ pub const GFX12: Layout = Layout {
     ]),
     ready_is_late: false,
     barrier_is_arrival: false,
-    header_silent_barrier_waits: bit(59),
     stamp_is_realtime: bit(7),
     stamp_value: bits(12, 63),
     start: Place { wgp: bits(10, 13), slot: bits(15, 19), ..GFX11.start },
@@ -302,7 +299,6 @@ pub const MI400: Layout = Layout {
         ])
         .with_shortest_gap(1),
     header_wgp: bits(15, 18),
-    header_silent_barrier_waits: NONE,
     status: Status {
         lost: NONE,
         monitor_sample: bit(10),

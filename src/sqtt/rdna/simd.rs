@@ -120,7 +120,8 @@ impl Simd {
             Kind::NewPc => {
                 let high = if layout.is_gfx12_or_later() { token.ninth_byte & 0x7f } else { 0 };
                 let address = 4 * (u64::from(high) << 48 | layout.new_pc_target.of(fields));
-                self.slot(bits(11, 15).byte(fields)).jumped_to(engine.registers.resolve(address), time);
+                let target = engine.jump_target(address);
+                self.slot(bits(11, 15).byte(fields)).jumped_to(target, time);
             }
             Kind::Data | Kind::DataShort => shader_data(layout, engine, token),
             Kind::Event => pipeline_event(engine, token),
@@ -145,7 +146,7 @@ impl Simd {
         let place = Place { array: bit(19), simd: bits(13, 14), wgp: layout.header_wgp, slot: Field::ABSENT };
         self.traced = place.of(header);
         engine.registers.settings.traced_cu = self.traced.cu;
-        engine.registers.settings.silent_barrier_waits = layout.header_silent_barrier_waits.is_set(header);
+        engine.registers.settings.traced_simd = Some(self.traced.simd);
     }
 
     fn stamp(&mut self, layout: &Layout, engine: &mut Engine, Token { bits, time, .. }: Token) {
@@ -214,7 +215,7 @@ impl Simd {
                     slot.saved(time);
                 }
                 if let Some(resident) = *engine.resident(location) {
-                    engine.occupancy(time, Change::End, location, resumed(resident));
+                    engine.occupancy(time, Change::Save, location, resumed(resident));
                     self.saved.insert(location, resident);
                 }
             }
@@ -231,7 +232,7 @@ impl Simd {
                 }
                 let resident = self.saved.remove(&location).unwrap_or_default();
                 *engine.resident(location) = Some(resident);
-                engine.occupancy(time, Change::Start, location, resumed(resident));
+                engine.occupancy(time, Change::Restore, location, resumed(resident));
             }
             // Reserved.
             76..=89 => {}
