@@ -5,11 +5,12 @@
 
 mod support;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use support::reference::{Decoded, Lines};
 use tt2perfetto::Chip;
-use tt2perfetto::sqtt::{self, Change, Dispatch, Family, Options, Pc, Record};
+use tt2perfetto::sqtt::{self, Batch, Change, Decoder, Dispatch, Family, NotATrace, Options, Pc, Record};
 
 const SUFFIX: &str = ".bare.txt.zst";
 
@@ -36,6 +37,13 @@ fn spoil_unswitched_announcements(stream: &mut [u8]) {
     }
 }
 
+/// The reference gives the zeros that mark a gap in a counter the time of the sample after the gap.
+fn forget_times_of_zero_counts(fields: &mut [String]) {
+    if fields[4..] == ["0"; 4] {
+        fields[1].clear();
+    }
+}
+
 fn difference(expected_path: &Path, mut stream: Vec<u8>, batch_bytes: usize) -> Option<String> {
     let family = Family::detect(&stream).unwrap();
     spoil_unswitched_announcements(&mut stream);
@@ -49,6 +57,7 @@ fn difference(expected_path: &Path, mut stream: Vec<u8>, batch_bytes: usize) -> 
         if family == Family::Gfx9 {
             // It gives the lane count as the workgroup.
             lines.edit("wave", |fields| fields[8].clear());
+            lines.edit("perf", |fields| forget_times_of_zero_counts(fields));
         }
     }
     Some(format!("{}: {}", expected_path.display(), ours.first_difference(&expected)?))
@@ -129,4 +138,68 @@ fn every_engine_of_a_gfx950_has_its_code_clock_and_lds() {
         assert_eq!(decoded.records.iter().filter(|record| matches!(record, Record::Realtime(_))).count(), 2);
         assert_eq!(dispatches(&Decoded::of(&stream)).next().unwrap().lds_bytes, None, "without the chip");
     }
+}
+
+#[test]
+#[ignore = "needs real captures in TT2PERFETTO_CAPTURES"]
+fn an_idle_counter_drops_to_zero_one_interval_after_its_last_sample() {
+    let mut added = 0;
+    for (path, stream) in cases().filter(|(_, stream)| Family::detect(stream) == Ok(Family::Gfx9)) {
+        let decoded = Decoded::of(&stream);
+        let Some(interval) = decoded.settings.counter_interval else { continue };
+        let (mut reported, mut ours) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for token in sqtt::tokens(&stream).unwrap().filter(|it| it.name == "COUNTERS" && it.bits & 32 == 0) {
+            let (cu, bank) = ((token.bits >> 6 & 15) as u8, (token.bits >> 10 & 3) as u8);
+            let time = token.time - 4 * i64::from(cu);
+            reported.entry((cu, bank)).or_default().push((time, token.bits >> 12 == 0));
+        }
+        for record in &decoded.records {
+            if let Record::Counters(it) = record {
+                ours.entry((it.cu, it.bank)).or_default().push((it.time, it.counts == [0; 4]));
+            }
+        }
+        for series in reported.values_mut() {
+            for at in (0..series.len()).rev() {
+                let due = series[at].0 + interval;
+                if series.get(at + 1).is_none_or(|next| next.0 > due) {
+                    series.insert(at + 1, (due, true));
+                    added += 1;
+                }
+            }
+        }
+        assert_eq!(ours, reported, "{}", path.display());
+    }
+    assert!(added > 0);
+}
+
+/// How many places of a stream are damaged.
+fn damage(path: &Path) -> Result<usize, NotATrace> {
+    let stream = std::fs::read(path).unwrap();
+    let (mut decoder, mut batch, mut places) = (Decoder::new(&stream)?, Batch::default(), 0);
+    while decoder.next_batch(&mut batch)? {
+        places += batch.records.iter().filter(|record| matches!(record, Record::Damage(_))).count();
+    }
+    Ok(places)
+}
+
+fn assert_only_one_capture_is_foreign_and_none_damaged(captures: &Path) {
+    let foreign = captures.join("gfx942-aiter-v2-mla-long");
+    let streams = support::files_ending(captures, ".att");
+    assert!(streams.iter().any(|path| path.starts_with(&foreign)));
+    for path in streams {
+        let expected = if path.starts_with(&foreign) { Err(NotATrace::Foreign) } else { Ok(0) };
+        assert_eq!(damage(&path), expected, "{}", path.display());
+    }
+}
+
+#[test]
+#[ignore = "needs real captures in TT2PERFETTO_CAPTURES"]
+fn unrelated_memory_is_refused_and_sound_streams_show_no_damage() {
+    assert_only_one_capture_is_foreign_and_none_damaged(&support::captures());
+}
+
+#[test]
+#[ignore = "needs the assembled captures in TT2PERFETTO_FULL_CAPTURES"]
+fn full_captures_show_no_damage() {
+    assert_only_one_capture_is_foreign_and_none_damaged(&support::required("TT2PERFETTO_FULL_CAPTURES"));
 }

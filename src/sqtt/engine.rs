@@ -38,7 +38,9 @@ pub(super) struct Engine {
     pub keeps_states: bool,
     /// Some tokens were lost, so starts and ends may be unpaired.
     pub lossy: bool,
-    seen_whole_wave: bool,
+    /// How many wave ends followed a start, and how many did not.
+    paired_ends: usize,
+    lone_ends: usize,
     began_with_noise: bool,
 }
 
@@ -52,7 +54,8 @@ impl Engine {
             traces_instructions: options.instructions,
             keeps_states: options.states,
             lossy: false,
-            seen_whole_wave: false,
+            paired_ends: 0,
+            lone_ends: 0,
             began_with_noise: false,
         }
     }
@@ -69,7 +72,7 @@ impl Engine {
     #[inline]
     pub fn vacate(&mut self, location: Location) -> Option<Resident> {
         let resident = self.resident(location).take();
-        self.seen_whole_wave |= resident.is_some();
+        *if resident.is_some() { &mut self.paired_ends } else { &mut self.lone_ends } += 1;
         resident
     }
 
@@ -93,7 +96,7 @@ impl Engine {
 
     /// Reports that the bytes from `offset` to `end` were passed over.
     pub fn damage(&mut self, time: Cycles, offset: usize, end: usize, noise: bool) {
-        self.began_with_noise |= noise && !self.seen_whole_wave;
+        self.began_with_noise |= noise && self.paired_ends == 0;
         match self.batch.records.last_mut() {
             Some(Record::Damage(last)) if last.offset + last.bytes >= offset => {
                 last.bytes = end - last.offset
@@ -104,7 +107,9 @@ impl Engine {
 
     /// Whether the header was followed by something other than a trace.
     pub fn is_foreign(&self) -> bool {
-        self.began_with_noise && self.registers.dispatches() == 0
+        // Small numbers make no impossible token, but end the same wave again and again.
+        let ends_from_nowhere = self.lone_ends > Location::CUS * Location::SLOTS + self.paired_ends;
+        (self.began_with_noise || ends_from_nowhere) && self.registers.dispatches() == 0
     }
 
     /// The next traced wave. With no launch, it is one whose start was missed.

@@ -234,10 +234,14 @@ impl<'a> Stream<'a> {
     fn wave_end(&mut self, engine: &mut Engine, time: Cycles, location: Location, on_target: bool) {
         if on_target {
             let slot = self.slot(location.simd.into(), location.slot.into());
-            if slot.mode != Mode::Running {
-                return;
+            match slot.mode {
+                Mode::Running => slot.end(time, &mut engine.batch),
+                Mode::Vacant => {
+                    engine.vacate(location);
+                    return;
+                }
+                _ => return,
             }
-            slot.end(time, &mut engine.batch);
         }
         let resident = engine.vacate(location);
         if resident.is_none() {
