@@ -2,6 +2,7 @@
 
 pub mod capture;
 mod chip;
+pub mod dump;
 mod error;
 pub mod isa;
 pub mod sqtt;
