@@ -149,7 +149,12 @@ fn records_decode_to_what_the_model_ran() {
         assert_eq!(sorted(data), sorted(run.shader_data));
 
         let samples = pick!(decoded, Record::Counters(s) => (s.time, s.cu, s.bank, s.counts.to_vec()));
-        let banks = run.counters.iter().flat_map(|&(time, cu, counts)| {
+        // Zeros follow wherever a CU reports nothing in the next interval.
+        let idle = run.counters.iter().filter_map(|&(time, cu, _)| {
+            let due = time + engine.counter_interval?;
+            (!run.counters.iter().any(|next| (next.0, next.1) == (due, cu))).then_some((due, cu, [0; 8]))
+        });
+        let banks = run.counters.iter().copied().chain(idle).flat_map(|(time, cu, counts)| {
             [(time, cu, 0, counts[..4].to_vec()), (time, cu, 1, counts[4..].to_vec())]
         });
         assert_eq!(sorted(samples), sorted(banks));
