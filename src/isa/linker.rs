@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::classify::{Text, classify};
 use super::explore::Draft;
 use super::readers::Names;
-use super::{Function, Line, Place, Program, loops};
+use super::{Function, Line, Place, Program, hazard, loops};
 use crate::Chip;
 use crate::sqtt::{Family, LineId};
 
@@ -53,6 +53,7 @@ impl Unit {
         family: Family,
         chip: Option<Chip>,
     ) {
+        let first_loop = program.loops.len();
         let mut ids = (program.lines.len()..).map(LineId::new);
         for (&address, instruction) in drafts.iter().flat_map(|draft| &draft.instructions) {
             self.lines.insert(address, instruction.as_ref().and_then(|_| ids.next()));
@@ -80,10 +81,24 @@ impl Unit {
             }));
             let lines = first..program.lines.len();
             loops::find(&mut program.lines, lines.clone(), &mut program.loops);
+            if let Some(chip) = chip {
+                let nops = hazard::explain_nops(chip, &program.lines[lines.clone()], first);
+                program.nops.extend(nops.into_iter().map(|nop| (nop.line, nop)));
+            }
             let Names { symbol, name } = names(start).unwrap_or_else(|| Names::of_address(start));
             let (symbol, name) = (symbol.into(), name.into());
-            program.functions.push(Function { symbol, name, object: self.object, address: start, lines });
+            program.functions.push(Function {
+                symbol,
+                name,
+                object: self.object,
+                address: start,
+                lines,
+                chip,
+            });
             self.functions.entry(start).or_insert(function);
+        }
+        if program.steps.len() < program.lines.len() {
+            Arc::make_mut(program).add_steps(first_loop, family);
         }
     }
 }

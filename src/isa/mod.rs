@@ -18,6 +18,8 @@ mod matrix;
 mod objdump;
 mod program;
 mod readers;
+mod step;
+mod stitch;
 #[cfg(test)]
 mod tests;
 
@@ -25,3 +27,5 @@ pub use code::Code;
 pub(crate) use code::{Origin, Place};
 pub(crate) use demangle::demangle;
 pub use program::*;
+pub(crate) use step::Step;
+pub(crate) use stitch::{Misfit, SCALE_LOAD_CYCLES, Stitcher};

@@ -3,6 +3,11 @@
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
+use super::Step;
+use super::hazard::Nop;
+use crate::Chip;
 use crate::sqtt::{Category, LineId};
 
 /// The functions that waves have entered so far. It only grows, so ids stay valid.
@@ -14,6 +19,10 @@ pub struct Program {
     pub functions: Vec<Function>,
     /// An outer loop comes before the loops inside it.
     pub loops: Vec<Loop>,
+    /// One for each line.
+    pub(crate) steps: Vec<Step>,
+    /// Why each `s_nop` is there, on the chips whose hazards are known.
+    pub(crate) nops: FxHashMap<LineId, Nop>,
 }
 
 impl Index<LineId> for Program {
@@ -37,6 +46,8 @@ pub struct Function {
     pub address: u64,
     /// Its part of [`Program::lines`]; empty if it could not be disassembled.
     pub lines: Range<usize>,
+    /// The chip that it was built for.
+    pub chip: Option<Chip>,
 }
 
 /// One instruction of the program.

@@ -101,7 +101,7 @@ pub struct Instruction {
     pub category: Category,
     /// The trace itself shows that it is a matrix instruction. gfx11 traces never do.
     pub matrix: bool,
-    /// Its duration includes the cycle of a scale load (MI400).
+    /// It starts with a scale load, which comes before the operation itself.
     pub scaled: bool,
     /// It left no token: its times are those of the gap between its neighbours.
     pub inferred: bool,
@@ -148,6 +148,12 @@ impl Location {
     /// The slot's number within its CU.
     pub(crate) fn slot_index(self) -> usize {
         usize::from((self.simd & 3) << 5 | self.slot & 31)
+    }
+
+    /// The reverse of [`Self::index`].
+    pub(crate) fn of_index(index: usize) -> Self {
+        let cu = (index / Self::SLOTS) as u8;
+        Self { cu: cu >> 4 << 7 | cu & 15, simd: (index >> 5 & 3) as u8, slot: (index & 31) as u8 }
     }
 
     /// The slot's number within its engine.

@@ -1,0 +1,157 @@
+//! Works out why waves took the time that they did. Each analysis streams, and serves both the
+//! timeline and the summary.
+
+mod barriers;
+mod extents;
+mod loops;
+pub(crate) mod markers;
+mod pipe;
+mod waits;
+
+use self::barriers::Barriers;
+pub(crate) use self::barriers::LastArrival;
+pub(crate) use self::extents::{Extent, Extents};
+use self::loops::Nest;
+pub(crate) use self::loops::{Edge, LoopEdge, Pass};
+use self::pipe::Pipe;
+pub(crate) use self::pipe::PipeUse;
+use self::waits::InFlight;
+pub(crate) use self::waits::{Link, Load};
+use crate::isa::{Counter, PipeTime, Program, Role};
+use crate::sqtt::{Batch, Category, Cycles, Family, Instruction, Location, Run};
+use crate::trace::Facts;
+
+/// What the analyses found in one batch. Indices are those of [`Batch::instructions`].
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// In the order of the waits.
+    pub links: Vec<Link>,
+    /// Memory instructions of this batch that a wait of a later one may release.
+    pub in_flight: Vec<(Location, Counter, Load)>,
+    pub last_arrivals: Vec<LastArrival>,
+    /// In order of time for each SIMD, as are the loops. Both trail the instructions by a batch or so.
+    pub pipe: Vec<PipeUse>,
+    pub loops: Vec<LoopEdge>,
+    /// Matrix instructions whose time in the pipe is unknown, by [`Launch::dispatch`](crate::sqtt::Launch).
+    pub untimed: Vec<Option<u32>>,
+}
+
+/// Follows the traced waves of one stream.
+#[derive(Default)]
+pub(crate) struct Analysis {
+    /// By [`Location::slot_index`].
+    waves: Vec<WaveState>,
+    pipes: [Pipe; 4],
+    barriers: Barriers,
+    findings: Findings,
+    /// The instructions of all earlier batches.
+    seen: u64,
+}
+
+#[derive(Default)]
+struct WaveState {
+    in_flight: InFlight,
+    nest: Nest,
+}
+
+impl Analysis {
+    /// Takes the next batch of a [`Reader`](crate::trace::Reader).
+    pub fn add(&mut self, batch: &Batch, program: &Program, facts: &Facts) -> &Findings {
+        let Findings { links, in_flight, last_arrivals, pipe, loops, untimed } = &mut self.findings;
+        (
+            links.clear(),
+            in_flight.clear(),
+            last_arrivals.clear(),
+            pipe.clear(),
+            loops.clear(),
+            untimed.clear(),
+        );
+        if !program.lines.is_empty() {
+            self.waves.resize_with(Location::SLOTS, WaveState::default);
+            batch.runs.iter().for_each(|run| self.add_named(batch, run, program, facts.family));
+            self.barriers.settle(facts, &mut self.findings.last_arrivals);
+        } else if facts.family >= Family::Gfx12 {
+            for run in &batch.runs {
+                for matrix in batch.instructions_of(run).iter().filter(|instruction| instruction.matrix) {
+                    self.pipes[usize::from(run.wave.location.simd & 3)].issue(run, matrix, PipeTime::Traced);
+                }
+            }
+        }
+        for pipe in &mut self.pipes {
+            pipe.settle(batch.settled, batch.clock, &mut self.findings);
+        }
+        self.seen += batch.instructions.len() as u64;
+        &self.findings
+    }
+
+    fn add_named(&mut self, batch: &Batch, run: &Run, program: &Program, family: Family) {
+        let location = run.wave.location;
+        let WaveState { in_flight, nest } = &mut self.waves[location.slot_index()];
+        let pipe = &mut self.pipes[usize::from(location.simd & 3)];
+        if run.first {
+            in_flight.clear();
+        }
+        for (index, instruction) in run.instructions.clone().zip(batch.instructions_of(run)) {
+            let Some(id) = instruction.line else {
+                if instruction.category != Category::Context {
+                    in_flight.clear();
+                    nest.leave_all(run, instruction.time, pipe);
+                }
+                if instruction.matrix {
+                    let time = if family >= Family::Gfx12 { PipeTime::Traced } else { PipeTime::Unknown };
+                    pipe.issue(run, instruction, time);
+                }
+                continue;
+            };
+            let step = &program.steps[id.index()];
+            if !nest.stays(step) {
+                nest.follow(run, instruction, id, program, pipe);
+            }
+            if !step.has_role {
+                continue;
+            }
+            let line = &program[id];
+            match &line.role {
+                Role::Wait(limits) => in_flight.release(limits, |counter, load| {
+                    let index_of_load = load.number.checked_sub(self.seen).map(|index| index as usize);
+                    self.findings.links.push(Link { location, counter, load, index_of_load, wait: index });
+                }),
+                _ if line.is_skipped(instruction.category) => {}
+                &Role::Matrix(time) => pipe.issue(run, instruction, time),
+                &Role::Memory { counters, in_order } => {
+                    let load =
+                        Load { line: id, issue: instruction.issue(), number: self.seen + index as u64 };
+                    counters.into_iter().flatten().for_each(|counter| in_flight.add(counter, in_order, load));
+                }
+                // Only gfx9 traces every SIMD that a workgroup runs on.
+                Role::Barrier if family == Family::Gfx9 && is_wait(instruction) => {
+                    self.barriers.add(&run.wave, index, instruction);
+                }
+                _ => {}
+            }
+        }
+        match run.end() {
+            Some(end) => nest.leave_all(run, end, pipe),
+            None => {
+                let recent = in_flight.since(self.seen).map(|(counter, load)| (location, counter, load));
+                self.findings.in_flight.extend(recent);
+            }
+        }
+    }
+
+    /// The number that the first instruction of the next batch will have.
+    pub fn next_number(&self) -> u64 {
+        self.seen
+    }
+}
+
+/// Whether the instruction is itself a wait, so that its stall is no news.
+#[inline]
+pub(crate) fn is_wait(instruction: &Instruction) -> bool {
+    instruction.category == Category::Immed
+}
+
+/// `part` as a percentage of `whole`, rounded.
+pub(crate) fn percent(part: Cycles, whole: Cycles) -> i64 {
+    (200 * part + whole) / (2 * whole).max(1)
+}

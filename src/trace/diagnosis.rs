@@ -1,0 +1,217 @@
+//! Tells the user what is wrong with a capture, and what to change.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+
+use super::facts::Facts;
+use super::{Numbers, Options, Selection, Stream, Trace};
+use crate::capture::Source;
+use crate::isa::Misfit;
+use crate::sqtt::{Batch, Decoder, Family, Location};
+use crate::{Error, Result};
+
+/// How many streams with the same trouble, or kernels in a list, are named.
+const MOST_NAMED: usize = 3;
+/// Trace stalls above this share of a stream's time distort it.
+const TOLERATED_STALL_SHARE: f64 = 0.01;
+const FEWER_TOKENS: &str = "trace fewer engines (--att-shader-engine-mask) or SIMDs (--att-simd-select), \
+                            or sample counters less often (--att-activity)";
+
+/// What the user should know about a capture, one line each.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// Something is missing or distorted.
+    pub warnings: Vec<String>,
+    /// Something was assumed, or more could be shown with more input.
+    pub notes: Vec<String>,
+}
+
+impl Trace {
+    /// Judges the streams by their `facts`. It fails if there is nothing to show.
+    pub(crate) fn diagnose(&self, facts: &[Facts]) -> Result<Diagnosis> {
+        let total = |count: fn(&Facts) -> u64| facts.iter().map(count).sum::<u64>();
+        let selection = &self.options.selection;
+        let has_dispatch = facts.iter().flat_map(|facts| &facts.dispatches).any(|launched| launched.selected);
+        if selection.picks_dispatches() && !has_dispatch
+            || total(|facts| facts.instructions) == 0 && total(|facts| facts.traced_instructions) > 0
+            || total(|facts| facts.instructions) == 0 && selection.to.is_some()
+        {
+            return Err(self.nothing_selected(facts));
+        }
+        if total(|facts| facts.waves + facts.traced_waves) == 0 {
+            let cause = format!(
+                "holds no waves: the grid did not reach the traced engine; trace others with \
+                 --att-shader-engine-mask, or launch a larger grid{}",
+                self.sibling_hint()
+            );
+            return Err(Error::unusable(self.capture.path.display(), cause));
+        }
+
+        let mut warnings = [&self.capture.warnings[..], &self.left_out].concat();
+        if total(|facts| facts.traced_instructions) == 0 {
+            warnings.push(self.no_instructions(facts));
+        }
+        let troubles: [&dyn Fn(&Facts) -> Option<String>; 5] =
+            [&damaged, &cut_off, &lossy, &stalled, &|facts| self.unnamed(facts)];
+        for trouble in troubles {
+            let streams = self.streams.iter().zip(facts);
+            let mut found =
+                streams.filter_map(|(stream, facts)| Some(format!("{}: {}", stream.name(), trouble(facts)?)));
+            warnings.extend(found.by_ref().take(MOST_NAMED));
+            if let more @ 1.. = found.count() {
+                warnings.push(format!("the same goes for {more} more streams"));
+            }
+        }
+        warnings.extend(self.code.iter().flat_map(|code| code.warnings()));
+        Ok(Diagnosis { warnings, notes: self.notes(facts) })
+    }
+
+    fn notes(&self, facts: &[Facts]) -> Vec<String> {
+        let streams = || self.streams.iter().zip(facts);
+        let lacks_code =
+            |(stream, facts): (&Stream, &Facts)| facts.instructions > 0 && self.code_of(stream).is_none();
+        let lacks_chip = |facts: &Facts| facts.dispatches.iter().any(|it| it.dispatch.lds_bytes.is_none());
+        let assumed = self.assumptions;
+        let notes = [
+            (self.code.is_some() && streams().any(lacks_code)).then_some(
+                "no code was found, so instructions are named by category; keep the code objects (*.out) or \
+                 ui_output_* beside the trace, or pass --code-object",
+            ),
+            facts
+                .iter()
+                .any(lacks_chip)
+                .then_some("the LDS size depends on the chip and is left out; name it with --gpu"),
+            assumed
+                .unaligned_engines
+                .then_some("some engines are not lined up: they have no realtime sample and no launch"),
+            assumed
+                .end_to_end
+                .then_some("some dispatches are laid end to end: no realtime samples give the gaps"),
+        ];
+        let clock =
+            assumed.clock_mhz.map(|mhz| format!("with too few realtime samples, {mhz:.0} MHz is assumed"));
+        notes.into_iter().flatten().map(str::to_owned).chain(clock).collect()
+    }
+
+    fn no_instructions(&self, facts: &[Facts]) -> String {
+        let path = self.capture.path.display();
+        let busy = || facts.iter().flat_map(Facts::busy_simds);
+        let traced = facts.iter().find(|facts| facts.waves > 0).unwrap_or(&facts[0]);
+        let (unit, settings) = (if traced.family == Family::Gfx9 { "CU" } else { "WGP" }, traced.settings);
+        let simds =
+            Numbers::from_iter(busy().filter(|it| it.cu == settings.traced_cu).map(|it| it.simd.into()));
+        let cause = if traced.busy_simds().any(|location| settings.traces(location)) {
+            "waves ran on the traced unit, but their instructions were not recorded; drop --att-no-detail, \
+             and check --att-simd-select"
+                .to_owned()
+        } else if let Some(simd) = settings.traced_simd.filter(|_| !simds.is_empty()) {
+            format!("no wave ran on the traced SIMD {simd}; pass one of {simds} to --att-simd-select")
+        } else {
+            let cus = Numbers::from_iter(busy().map(|location| location.cu.into()));
+            format!(
+                "no wave ran on the traced {unit} {}; pass one of {cus} to --att-target-cu",
+                settings.traced_cu
+            )
+        };
+        format!("{path}: holds no instructions: {cause}{}", self.sibling_hint())
+    }
+
+    fn sibling_hint(&self) -> String {
+        let has_instructions = |source: &Source| {
+            let bytes = source.read().ok()?;
+            let (mut decoder, mut batch) = (Decoder::new(&bytes).ok()?, Batch::default());
+            while batch.instructions.is_empty() {
+                decoder.next_batch(&mut batch).ok()?.then_some(())?;
+            }
+            Some(format!("; {} has instructions: pass it, or the whole folder", source.name()))
+        };
+        self.capture.siblings().iter().find_map(has_instructions).unwrap_or_default()
+    }
+
+    fn unnamed(&self, facts: &Facts) -> Option<String> {
+        let count = Some(facts.unnamed).filter(|&count| count > 0)?;
+        let (Misfit { time, line, found }, code) = (facts.first_misfit?, self.code.as_ref()?);
+        let line = &code.program()[line];
+        let (text, address, code) = (&line.text, line.address, code.provenance(line.function));
+        let cause = match found.map(|category| category.name()) {
+            Some(found) => format!(
+                "at cycle {time} the trace has a {found} where the code has `{text}` ({address:#x} of {code}); \
+                 is that from another build?"
+            ),
+            None => format!("the code cannot be read after `{text}` ({address:#x} of {code})"),
+        };
+        Some(format!("{count} instructions are not named: {cause}"))
+    }
+
+    /// Lists what there is. `facts` are those of the streams that were read, if any were.
+    pub(super) fn nothing_selected(&self, facts: &[Facts]) -> Error {
+        let everything = Options { selection: Selection::default(), ..self.options.clone() };
+        let inventory = match Trace::new(self.capture.clone(), &everything) {
+            Ok(all) => all.inventory(),
+            Err(error) => return error,
+        };
+        let slots = facts.iter().fold(0, |slots, facts| slots | facts.traced_slots);
+        let traced =
+            || (0..Location::SLOTS).filter(move |index| slots >> index & 1 == 1).map(Location::of_index);
+        let [simds, slots] = [|it: Location| it.simd, |it: Location| it.slot]
+            .map(|field| Numbers::from_iter(traced().map(field).map(u64::from)));
+        let traced = if slots.is_empty() { String::new() } else { format!("; SIMDs {simds}; slots {slots}") };
+        Error::unusable(
+            self.capture.path.display(),
+            format!("nothing matches the selection; it has {inventory}{traced}"),
+        )
+    }
+
+    fn inventory(&self) -> String {
+        let survey =
+            |stream: &Stream| stream.survey.clone().or_else(|| self.survey(stream).ok().map(Into::into));
+        let surveys: Vec<_> =
+            self.streams.par_iter().filter_map(|stream| Some((stream, survey(stream)?))).collect();
+        let dispatches = || surveys.iter().flat_map(|(_, survey)| &survey.facts.dispatches);
+        let numbers = Numbers::from_iter(dispatches().map(|launched| launched.number));
+        let engines = Numbers::from_iter(self.streams.iter().map(|stream| stream.engine.se.into()));
+        let end = surveys.iter().map(|(stream, survey)| stream.ruler.timestamp(survey.facts.clock)).max();
+
+        let kernels: BTreeSet<_> = dispatches().filter_map(|launched| launched.kernel.as_deref()).collect();
+        let mut names: Vec<_> =
+            kernels.iter().take(10 * MOST_NAMED).map(|name| format!("{name:.100}")).collect();
+        names.extend((kernels.len() > names.len()).then(|| "...".to_owned()));
+        let kernels = if names.is_empty() {
+            "no kernel names".to_owned()
+        } else {
+            format!("kernels {}", names.join(", "))
+        };
+        let numbers =
+            if numbers.is_empty() { "no dispatches".to_owned() } else { format!("dispatches {numbers}") };
+        format!("{numbers}; {kernels}; engines {engines}; timestamps 0 to {}", end.unwrap_or(0))
+    }
+}
+
+fn damaged(facts: &Facts) -> Option<String> {
+    let (first, bytes) = (facts.first_damage?, facts.damaged_bytes);
+    Some(format!(
+        "{bytes} damaged bytes were passed over, the first at offset {} (cycle {}); times after that may be \
+         off; copy or capture it again",
+        first.offset, first.time
+    ))
+}
+
+fn cut_off(facts: &Facts) -> Option<String> {
+    let waves = Some(facts.cut_off_waves.max(facts.unended_waves)).filter(|&waves| waves > 0)?;
+    Some(format!(
+        "is cut off: {waves} waves have no end; if the trace buffer filled up, raise --att-buffer-size (in bytes)"
+    ))
+}
+
+fn lossy(facts: &Facts) -> Option<String> {
+    let losses = Some(facts.losses).filter(|&losses| losses > 0)?;
+    Some(format!("the hardware lost packets {losses} times, so instructions are missing; {FEWER_TOKENS}"))
+}
+
+fn stalled(facts: &Facts) -> Option<String> {
+    let share = facts.trace_stall_cycles as f64 / facts.clock.max(1) as f64;
+    (share > TOLERATED_STALL_SHARE)
+        .then(|| format!("tracing held up the shaders for {:.0}% of the time; {FEWER_TOKENS}", 100.0 * share))
+}

@@ -1,0 +1,106 @@
+//! Takes what is not selected out of a batch.
+
+use std::ops::Range;
+
+use super::Selection;
+use super::facts::Facts;
+use crate::sqtt::{Batch, Cycles, Instruction, Location, Record, Run, Then};
+
+pub(super) struct Filter<'a> {
+    selection: &'a Selection,
+    window: Range<Cycles>,
+    /// By [`Location::slot_index`]: where its wave is in relation to the window.
+    stages: [Stage; Location::SLOTS],
+    /// By [`Location::index`]: the wave that started last is of a selected dispatch.
+    selected: Vec<bool>,
+    kept: Vec<Instruction>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Before,
+    Inside,
+    After,
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(selection: &'a Selection, window: Range<Cycles>) -> Self {
+        let selected = vec![!selection.picks_dispatches(); Location::CUS * Location::SLOTS];
+        Self { selection, window, stages: [Stage::Before; Location::SLOTS], selected, kept: Vec::new() }
+    }
+
+    /// Drops whole waves. This comes before stitching, which they are spared.
+    pub fn waves(&mut self, batch: &mut Batch, facts: &Facts) {
+        batch.runs.retain(|run| {
+            self.selection.has_slot(run.wave.location)
+                && is_selected(self.selection, facts, run.wave.launch.dispatch)
+        });
+        batch.records.retain_mut(|record| match record {
+            // Earlier changes give the occupancy at the window's start.
+            Record::Occupancy(it) => {
+                let selected = is_selected(self.selection, facts, it.launch.dispatch);
+                self.selected[it.location.index()] = selected;
+                it.time = it.time.max(self.window.start);
+                selected && it.time < self.window.end
+            }
+            // Earlier markers open the scopes that reach into it.
+            Record::ShaderData(it) => {
+                self.selected[it.location.index()]
+                    && self.selection.has_slot(it.location)
+                    && it.time < self.window.end
+            }
+            Record::Dispatch(it) => is_selected(self.selection, facts, Some(it.index)),
+            _ => true,
+        });
+    }
+
+    /// Drops what lies outside the window. This comes after stitching, which needs every instruction.
+    pub fn times(&mut self, batch: &mut Batch) {
+        batch.records.retain(|record| match record {
+            Record::Event(it) => self.window.contains(&it.time),
+            Record::Realtime(it) => self.window.contains(&it.time),
+            Record::Counters(it) => self.window.contains(&it.time),
+            Record::Damage(it) => self.window.contains(&it.time),
+            Record::OtherSimd(it) => {
+                self.window.contains(&it.time)
+                    && self.selection.simds.as_ref().is_none_or(|simds| simds.has(it.traced.simd.into()))
+            }
+            _ => true,
+        });
+        self.kept.clear();
+        batch.runs.retain_mut(|run| self.clip(run, &batch.instructions));
+        std::mem::swap(&mut batch.instructions, &mut self.kept);
+    }
+
+    fn clip(&mut self, run: &mut Run, instructions: &[Instruction]) -> bool {
+        let Range { start: from, end: to } = self.window;
+        let stage = &mut self.stages[run.wave.location.slot_index()];
+        if run.first {
+            *stage = if run.wave.begin < to { Stage::Before } else { Stage::After };
+        }
+        if *stage == Stage::After {
+            return false;
+        }
+        let first = self.kept.len();
+        self.kept.extend(
+            instructions[run.instructions.clone()].iter().filter(|it| self.window.contains(&it.time)),
+        );
+        run.instructions = first..self.kept.len();
+        let limit = run.limit();
+        if *stage == Stage::Before && run.instructions.is_empty() && limit <= from && run.wave.begin < from {
+            return false;
+        }
+        run.first = std::mem::replace(stage, Stage::Inside) == Stage::Before;
+        run.wave.clipped = run.wave.begin < from;
+        run.wave.begin = run.wave.begin.max(from);
+        if limit > to || limit == to && run.end().is_none() {
+            (*stage, run.then, run.wave.clipped) = (Stage::After, Then::End(to), true);
+        }
+        true
+    }
+}
+
+/// A wave whose dispatch is unknown is left out when dispatches are picked.
+pub(super) fn is_selected(selection: &Selection, facts: &Facts, dispatch: Option<u32>) -> bool {
+    facts.launched(dispatch).map_or(!selection.picks_dispatches(), |launched| launched.selected)
+}
