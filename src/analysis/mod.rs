@@ -6,6 +6,8 @@ mod extents;
 mod loops;
 pub(crate) mod markers;
 mod pipe;
+#[cfg(test)]
+mod tests;
 mod waits;
 
 use self::barriers::Barriers;

@@ -192,6 +192,7 @@ fn add_profile(described: &mut Described, folder: &Folder, group: &Group) {
         described.chip = *chip;
         let recording = &mut described.recording;
         recording.kernel.clone_from(&original.kernel);
+        recording.by_tinygrad = true;
         recording.code_objects = original.code_objects.clone();
         recording.engines.iter_mut().for_each(|engine| engine.traced_cu = Some(0));
     }

@@ -60,6 +60,8 @@ pub struct Recording {
     pub dispatch: Option<u64>,
     /// The kernel's name as the profiler noted it, perhaps mangled.
     pub kernel: Option<String>,
+    /// tinygrad made it, and not one of AMD's profilers.
+    pub by_tinygrad: bool,
     /// The names of the hardware counters, four to a bank.
     pub counter_names: Vec<String>,
     /// The code objects that its waves may have run.

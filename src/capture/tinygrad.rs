@@ -233,6 +233,7 @@ impl Dispatch {
         // tinygrad always traces CU 0, but on gfx9 its engine number spills into the header's CU field.
         let engine = |(se, source)| Engine { se, source, traced_cu: Some(0) };
         Recording {
+            by_tinygrad: true,
             stem: names::stem(kernel.as_deref().unwrap_or_default(), Some(self.number)),
             dispatch: Some(self.number),
             kernel,

@@ -104,7 +104,7 @@ pub(super) fn classify(text: &str, family: Family, chip: Option<Chip>) -> (Class
 }
 
 pub(super) fn is_message(mnemonic: &str) -> bool {
-    Text::new(mnemonic).is(MESSAGES)
+    mnemonic == "s_barrier" || Text::new(mnemonic).is(MESSAGES)
 }
 
 fn class(text: Text, family: Family) -> Class {

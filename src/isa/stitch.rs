@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Class, Program};
+use super::{Class, Line, Program};
 use crate::sqtt::{Batch, Category, Cycles, EventKind, Instruction, LineId, Location, Pc, Record, Run, Then};
 
 /// How many lines after a wait that may be silent are counted to decide whether it was.
@@ -48,7 +48,8 @@ impl Stitcher {
         self.left_unnamed = false;
         for run in &mut batch.runs {
             let walker = &mut self.walkers[run.wave.location.slot_index()];
-            if run.first {
+            // A wave may have begun before there was any code.
+            if run.first || !walker.is_live {
                 walker.restart(run.wave.begin, &losses);
             }
             let mut held = std::mem::take(&mut walker.held);
@@ -102,6 +103,8 @@ fn time_of_loss(record: &Record) -> Option<Cycles> {
 #[derive(Default)]
 struct Walker {
     is_live: bool,
+    /// Some of its records have been used.
+    has_begun: bool,
     /// The line of its next record.
     line: Option<LineId>,
     /// The line of its last record, if that had one.
@@ -110,6 +113,8 @@ struct Walker {
     previous_end: Cycles,
     /// It has given the first of a gfx9 barrier's two records.
     arrived: bool,
+    /// A wait has just been inserted, and takes this many cycles from the start of the next record.
+    inserted: Option<Cycles>,
     /// Records that cannot be named without those that follow.
     held: Vec<Instruction>,
     held_anchors: Vec<(usize, Option<LineId>)>,
@@ -164,9 +169,11 @@ impl Walker {
         let later = anchors.iter().filter(|&&(position, _)| position > from);
         self.held_anchors.extend(later.map(|&(position, line)| (position - from, line)));
         *next = rest.first().map_or(*next, |first| first.time);
-        // A wait that is inserted in front of the next record starts where the last one ended.
-        let may_insert = !rest.is_empty() || self.line.is_some_and(|line| may_be_silent(program[line].class));
-        self.open_from = may_insert.then(|| self.previous_end.min(*next));
+        // An inserted wait or a scale load may start as soon as the last record has ended.
+        let reaches_back =
+            |line| matches!(program[line].class, Class::ScaledMatrix) || may_be_silent(program[line].class);
+        self.open_from = self.line.is_some_and(reaches_back).then(|| self.previous_end.min(*next));
+        *next = self.open_from.unwrap_or(*next);
     }
 }
 
@@ -196,15 +203,21 @@ impl Walk<'_> {
                 (self.walker.line, self.walker.previous, self.walker.arrived) = (line, None, false);
             }
             let stop = anchors.peek().map_or(usize::MAX, |anchor| anchor.0).min(self.records.len());
-            if !self.walker.arrived {
-                at += self.plain(at, stop);
-            }
-            if at < stop {
-                let Some(used) = self.unusual(at, stop) else { break };
-                at += used;
+            let (inserted, position) = (self.walker.inserted, self.out.len());
+            let used = match if self.walker.arrived { 0 } else { self.plain(at, stop) } {
+                0 => self.unusual(at, stop),
+                used => Some(used),
+            };
+            let Some(used) = used else { break };
+            at += used;
+            if let (Some(taken), Some(record)) = (inserted, self.out.get_mut(position)) {
+                (record.time, record.duration) = (record.time + taken, record.duration - taken);
+                record.stall = record.stall.min(record.duration);
+                self.walker.inserted = None;
             }
         }
         self.walker.previous_end = self.previous_end();
+        self.walker.has_begun |= at > 0;
         at
     }
 
@@ -255,7 +268,8 @@ impl Walk<'_> {
             (Class::ScaledMatrix, Category::Valu) => self.add_scale_load(&mut record, at),
             (class, _) if may_be_silent(class) => {
                 if !self.has_record(id, at)? {
-                    return self.pass_silent_wait(id, at);
+                    self.pass_silent_wait(id, at);
+                    return Some(0);
                 }
             }
             (_, found) => {
@@ -281,26 +295,29 @@ impl Walk<'_> {
     /// Whether the wait at `id` left a record: if so, there is one more IMMED than the lines after
     /// it account for.
     fn has_record(&self, id: LineId, at: usize) -> Option<bool> {
-        let after = |line: &LineId| self.program.steps[line.index()].next;
-        let is_immed = |&line: &LineId| {
-            let line = &self.program[line];
-            line.class == Class::Plain(Category::Immed) && !line.is_message()
-        };
-        let needed =
-            1 + std::iter::successors(after(&id), after).take(MOST_COUNTED).take_while(is_immed).count();
         let ahead = &self.records[at..];
-        let found = ahead.iter().take(needed).take_while(|record| record.category == Category::Immed).count();
-        let may_grow = found == ahead.len() && self.run.end().is_none();
-        (found == needed || !may_grow).then_some(found == needed)
+        let found = ahead.iter().take(MOST_COUNTED).take_while(|it| it.category == Category::Immed).count();
+        if found == ahead.len() && found < MOST_COUNTED && self.run.end().is_none() {
+            return None;
+        }
+        let ends_with = ahead.get(found).map(|record| record.category);
+        let gives_immed = |line: &&Line| match line.class {
+            Class::Plain(Category::Immed) => !line.is_message(),
+            Class::Either(Category::Immed, other) => ends_with != Some(other),
+            _ => false,
+        };
+        let after = |line: &LineId| self.program.steps[line.index()].next;
+        let lines =
+            std::iter::successors(after(&id), after).take(MOST_COUNTED - 1).map(|id| &self.program[id]);
+        Some(found > lines.filter(|line| !may_be_silent(line.class)).take_while(gives_immed).count())
     }
 
     /// A barrier wait without a token lasted for the gap before the record at `at`.
-    fn pass_silent_wait(&mut self, id: LineId, at: usize) -> Option<usize> {
-        let next = self.program.steps[id.index()].next;
-        let follows_record = self.walker.previous.is_some() || !self.run.first || at > 0;
-        let was_inserted = self.out[self.first..].last().is_some_and(|last| last.inferred);
-        if self.program[id].class != Class::BarrierWait || !follows_record || was_inserted {
-            return self.pass_to(next);
+    fn pass_silent_wait(&mut self, id: LineId, at: usize) {
+        self.walker.line = self.program.steps[id.index()].next;
+        let is_first = !self.walker.has_begun && at == 0;
+        if self.program[id].class != Class::BarrierWait || is_first || self.walker.inserted.is_some() {
+            return;
         }
         let (start, record) = (self.previous_end(), self.records[at]);
         // The wait gets the first cycle of a record that follows at once.
@@ -308,18 +325,7 @@ impl Walk<'_> {
         let cycles = (record.time + taken - start).max(0);
         let wait = Instruction::new(Category::Immed, start.min(record.time), cycles, cycles);
         self.out.push(Instruction { line: Some(id), inferred: true, ..wait });
-        (self.walker.previous, self.walker.line) = (Some(id), next);
-
-        let position = self.out.len();
-        let used = match self.plain(at, at + 1) {
-            0 => self.unusual(at, at + 1)?,
-            used => used,
-        };
-        if let Some(record) = self.out.get_mut(position) {
-            (record.time, record.duration) = (record.time + taken, record.duration - taken);
-            record.stall = record.stall.min(record.duration);
-        }
-        Some(used)
+        (self.walker.previous, self.walker.inserted) = (Some(id), Some(taken));
     }
 
     /// The trace times only the second of the two operations.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
+use super::advice::{self, Advice};
 use super::facts::Facts;
 use super::{Numbers, Options, Selection, Stream, Trace};
 use crate::capture::Source;
@@ -15,8 +16,6 @@ use crate::{Error, Result};
 const MOST_NAMED: usize = 3;
 /// Trace stalls above this share of a stream's time distort it.
 const TOLERATED_STALL_SHARE: f64 = 0.01;
-const FEWER_TOKENS: &str = "trace fewer engines (--att-shader-engine-mask) or SIMDs (--att-simd-select), \
-                            or sample counters less often (--att-activity)";
 
 /// What the user should know about a capture, one line each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,11 +40,8 @@ impl Trace {
             return Err(self.nothing_selected(facts));
         }
         if total(|facts| facts.waves + facts.traced_waves) == 0 {
-            let cause = format!(
-                "holds no waves: the grid did not reach the traced engine; trace others with \
-                 --att-shader-engine-mask, or launch a larger grid{}",
-                self.sibling_hint()
-            );
+            let (advice, hint) = (self.advice(&self.streams[0]).no_waves, self.sibling_hint());
+            let cause = format!("holds no waves: the grid did not reach the traced engine; {advice}{hint}");
             return Err(Error::unusable(self.capture.path.display(), cause));
         }
 
@@ -53,19 +49,24 @@ impl Trace {
         if total(|facts| facts.traced_instructions) == 0 {
             warnings.push(self.no_instructions(facts));
         }
-        let troubles: [&dyn Fn(&Facts) -> Option<String>; 5] =
-            [&damaged, &cut_off, &lossy, &stalled, &|facts| self.unnamed(facts)];
+        let troubles: [&dyn Fn(&Facts, &Advice) -> Option<String>; 5] =
+            [&damaged, &cut_off, &lossy, &stalled, &|facts, _| self.unnamed(facts)];
         for trouble in troubles {
             let streams = self.streams.iter().zip(facts);
-            let mut found =
-                streams.filter_map(|(stream, facts)| Some(format!("{}: {}", stream.name(), trouble(facts)?)));
+            let mut found = streams.filter_map(|(stream, facts)| {
+                Some(format!("{}: {}", stream.name(), trouble(facts, self.advice(stream))?))
+            });
             warnings.extend(found.by_ref().take(MOST_NAMED));
             if let more @ 1.. = found.count() {
-                warnings.push(format!("the same goes for {more} more streams"));
+                warnings.push(format!("the same goes for {}", counted(more as u64, "more stream")));
             }
         }
         warnings.extend(self.code.iter().flat_map(|code| code.warnings()));
         Ok(Diagnosis { warnings, notes: self.notes(facts) })
+    }
+
+    fn advice(&self, stream: &Stream) -> &'static Advice {
+        if self.recording(stream).by_tinygrad { &advice::TINYGRAD } else { &advice::ROCPROFV3 }
     }
 
     fn notes(&self, facts: &[Facts]) -> Vec<String> {
@@ -98,22 +99,24 @@ impl Trace {
     fn no_instructions(&self, facts: &[Facts]) -> String {
         let path = self.capture.path.display();
         let busy = || facts.iter().flat_map(Facts::busy_simds);
-        let traced = facts.iter().find(|facts| facts.waves > 0).unwrap_or(&facts[0]);
-        let (unit, settings) = (if traced.family == Family::Gfx9 { "CU" } else { "WGP" }, traced.settings);
+        let index = facts.iter().position(|facts| facts.waves > 0).unwrap_or(0);
+        let (Facts { family, settings, .. }, advice) = (&facts[index], self.advice(&self.streams[index]));
         let simds =
             Numbers::from_iter(busy().filter(|it| it.cu == settings.traced_cu).map(|it| it.simd.into()));
-        let cause = if traced.busy_simds().any(|location| settings.traces(location)) {
-            "waves ran on the traced unit, but their instructions were not recorded; drop --att-no-detail, \
-             and check --att-simd-select"
-                .to_owned()
-        } else if let Some(simd) = settings.traced_simd.filter(|_| !simds.is_empty()) {
-            format!("no wave ran on the traced SIMD {simd}; pass one of {simds} to --att-simd-select")
-        } else {
-            let cus = Numbers::from_iter(busy().map(|location| location.cu.into()));
+        let cause = if busy().any(|location| settings.traces(location)) {
             format!(
-                "no wave ran on the traced {unit} {}; pass one of {cus} to --att-target-cu",
-                settings.traced_cu
+                "waves ran on the traced unit, but none left any; unless the kernel is empty, {}",
+                advice.no_detail
             )
+        } else if let Some(simd) = settings.traced_simd.filter(|_| !simds.is_empty()) {
+            format!("waves ran on SIMD {simds}, but not on the traced SIMD {simd}; {}", advice.other_simd)
+        } else {
+            let (unit, cu) = (if *family == Family::Gfx9 { "CU" } else { "WGP" }, settings.traced_cu);
+            // Only the first shader array can be traced.
+            let cus = Numbers::from_iter(busy().map(|location| location.cu.into()).filter(|&cu| cu < 128));
+            let others =
+                if cus.is_empty() { "the other shader array".to_owned() } else { format!("{unit} {cus}") };
+            format!("waves ran on {others}, but not on the traced {unit} {cu}; {}", advice.other_cu)
         };
         format!("{path}: holds no instructions: {cause}{}", self.sibling_hint())
     }
@@ -137,12 +140,16 @@ impl Trace {
         let (text, address, code) = (&line.text, line.address, code.provenance(line.function));
         let cause = match found.map(|category| category.name()) {
             Some(found) => format!(
-                "at cycle {time} the trace has a {found} where the code has `{text}` ({address:#x} of {code}); \
-                 is that from another build?"
+                "at cycle {time} the trace has {found} where the code has `{text}` ({address:#x} of {code}){}",
+                if facts.losses == 0 && facts.first_damage.is_none() {
+                    "; is that from another build?"
+                } else {
+                    ""
+                }
             ),
-            None => format!("the code cannot be read after `{text}` ({address:#x} of {code})"),
+            None => format!("the code cannot be read after `{text}`, at {address:#x} of {code}"),
         };
-        Some(format!("{count} instructions are not named: {cause}"))
+        Some(format!("{} could not be named: {cause}", counted(count, "instruction")))
     }
 
     /// Lists what there is. `facts` are those of the streams that were read, if any were.
@@ -189,29 +196,40 @@ impl Trace {
     }
 }
 
-fn damaged(facts: &Facts) -> Option<String> {
-    let (first, bytes) = (facts.first_damage?, facts.damaged_bytes);
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn damaged(facts: &Facts, _: &Advice) -> Option<String> {
+    let (first, bytes) = (facts.first_damage?, counted(facts.damaged_bytes as u64, "damaged byte"));
     Some(format!(
-        "{bytes} damaged bytes were passed over, the first at offset {} (cycle {}); times after that may be \
-         off; copy or capture it again",
+        "passed over {bytes}, from offset {} (cycle {}) on; after that, times may be off and instructions \
+         are not named; copy or capture it again",
         first.offset, first.time
     ))
 }
 
-fn cut_off(facts: &Facts) -> Option<String> {
+fn cut_off(facts: &Facts, advice: &Advice) -> Option<String> {
     let waves = Some(facts.cut_off_waves.max(facts.unended_waves)).filter(|&waves| waves > 0)?;
+    let waves = counted(waves, "wave");
     Some(format!(
-        "is cut off: {waves} waves have no end; if the trace buffer filled up, raise --att-buffer-size (in bytes)"
+        "is cut off: it lacks the end of {waves}; if the trace buffer filled up, {}",
+        advice.larger_buffer
     ))
 }
 
-fn lossy(facts: &Facts) -> Option<String> {
-    let losses = Some(facts.losses).filter(|&losses| losses > 0)?;
-    Some(format!("the hardware lost packets {losses} times, so instructions are missing; {FEWER_TOKENS}"))
+fn lossy(facts: &Facts, advice: &Advice) -> Option<String> {
+    let places = counted(Some(facts.losses).filter(|&losses| losses > 0)?, "place");
+    Some(format!(
+        "the hardware lost packets in {places}, so some instructions are missing and those after them are \
+         not named; {}",
+        advice.fewer_tokens
+    ))
 }
 
-fn stalled(facts: &Facts) -> Option<String> {
+fn stalled(facts: &Facts, advice: &Advice) -> Option<String> {
     let share = facts.trace_stall_cycles as f64 / facts.clock.max(1) as f64;
-    (share > TOLERATED_STALL_SHARE)
-        .then(|| format!("tracing held up the shaders for {:.0}% of the time; {FEWER_TOKENS}", 100.0 * share))
+    (share > TOLERATED_STALL_SHARE).then(|| {
+        format!("tracing held up the shaders for {:.0}% of the time; {}", 100.0 * share, advice.fewer_tokens)
+    })
 }

@@ -11,6 +11,8 @@ pub(super) struct Filter<'a> {
     window: Range<Cycles>,
     /// By [`Location::slot_index`]: where its wave is in relation to the window.
     stages: [Stage; Location::SLOTS],
+    /// By the same: when its wave's last instruction started.
+    latest: [Cycles; Location::SLOTS],
     /// By [`Location::index`]: the wave that started last is of a selected dispatch.
     selected: Vec<bool>,
     kept: Vec<Instruction>,
@@ -26,7 +28,14 @@ enum Stage {
 impl<'a> Filter<'a> {
     pub fn new(selection: &'a Selection, window: Range<Cycles>) -> Self {
         let selected = vec![!selection.picks_dispatches(); Location::CUS * Location::SLOTS];
-        Self { selection, window, stages: [Stage::Before; Location::SLOTS], selected, kept: Vec::new() }
+        Self {
+            selection,
+            window,
+            stages: [Stage::After; Location::SLOTS],
+            latest: [0; Location::SLOTS],
+            selected,
+            kept: Vec::new(),
+        }
     }
 
     /// Drops whole waves. This comes before stitching, which they are spared.
@@ -68,23 +77,38 @@ impl<'a> Filter<'a> {
             _ => true,
         });
         self.kept.clear();
-        batch.runs.retain_mut(|run| self.clip(run, &batch.instructions));
+        batch.runs.retain_mut(|run| {
+            let keep = self.clip(run, &batch.instructions);
+            if run.end().is_some() {
+                self.stages[run.wave.location.slot_index()] = Stage::After;
+            }
+            keep
+        });
         std::mem::swap(&mut batch.instructions, &mut self.kept);
+    }
+
+    /// Whether every wave so far has had its last run.
+    pub fn has_ended_all(&self) -> bool {
+        self.stages.iter().all(|&stage| stage == Stage::After)
     }
 
     fn clip(&mut self, run: &mut Run, instructions: &[Instruction]) -> bool {
         let Range { start: from, end: to } = self.window;
-        let stage = &mut self.stages[run.wave.location.slot_index()];
+        let slot = run.wave.location.slot_index();
+        let (stage, latest) = (&mut self.stages[slot], &mut self.latest[slot]);
         if run.first {
+            *latest = run.wave.begin;
             *stage = if run.wave.begin < to { Stage::Before } else { Stage::After };
         }
         if *stage == Stage::After {
             return false;
         }
         let first = self.kept.len();
-        self.kept.extend(
-            instructions[run.instructions.clone()].iter().filter(|it| self.window.contains(&it.time)),
-        );
+        // An instruction that would start before its predecessor starts with it.
+        self.kept.extend(instructions[run.instructions.clone()].iter().filter(|it| {
+            *latest = it.time.max(*latest);
+            self.window.contains(latest)
+        }));
         run.instructions = first..self.kept.len();
         let limit = run.limit();
         if *stage == Stage::Before && run.instructions.is_empty() && limit <= from && run.wave.begin < from {
@@ -94,7 +118,7 @@ impl<'a> Filter<'a> {
         run.wave.clipped = run.wave.begin < from;
         run.wave.begin = run.wave.begin.max(from);
         if limit > to || limit == to && run.end().is_none() {
-            (*stage, run.then, run.wave.clipped) = (Stage::After, Then::End(to), true);
+            (run.then, run.wave.clipped) = (Then::End(to), true);
         }
         true
     }

@@ -1,5 +1,6 @@
 //! A capture made ready to read: its streams selected, lined up in time and matched with their code.
 
+mod advice;
 mod diagnosis;
 mod facts;
 mod filter;
@@ -8,6 +9,8 @@ mod reader;
 mod ruler;
 mod selection;
 mod survey;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
         self.stitch(batch);
         if let Some(filter) = &mut self.filter {
             filter.times(batch);
-            if !self.done && batch.settled >= self.stream.window.end {
+            if !self.done && batch.settled >= self.stream.window.end && filter.has_ended_all() {
                 (self.done, batch.settled) = (true, Cycles::MAX);
                 self.facts.finish(false);
             }

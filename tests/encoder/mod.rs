@@ -23,6 +23,7 @@ mod gfx9;
 pub mod model;
 mod rdna;
 mod registers;
+pub mod sample;
 mod stream;
 mod token;
 

@@ -1,6 +1,7 @@
 //! What the integration tests share.
 #![allow(dead_code)] // Each test binary uses a part.
 
+pub mod reading;
 pub mod reference;
 
 use std::path::{Path, PathBuf};

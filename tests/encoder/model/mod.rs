@@ -110,7 +110,11 @@ impl Engine {
     }
 
     pub fn run(&self, program: &Program) -> Run {
-        let mut stream = Stream::with_header(self.header);
+        self.run_into(Stream::with_header(self.header), program)
+    }
+
+    /// The same, among the tokens that `stream` already has.
+    pub fn run_into(&self, mut stream: Stream, program: &Program) -> Run {
         let mut run = Run::default();
         let first_sample = self.launch - 800;
         stream.at(first_sample).realtime_rate(REALTIME_MHZ * 1000);
@@ -134,6 +138,7 @@ impl Engine {
         for time in (first_sample..end).step_by(period).chain([end + 1600]) {
             let ticks = ((time - self.launch) * Cycles::from(REALTIME_MHZ)).div_euclid(self.clock_mhz.into());
             let count = self.launch_realtime.saturating_add_signed(ticks);
+            let count = if self.header.family == Family::Gfx11 { count % (1 << 36) } else { count };
             stream.at(time).realtime(count);
             run.realtime.push((time, count));
         }
