@@ -25,6 +25,11 @@ impl Field {
         token >> self.low & self.mask
     }
 
+    /// The bits of a two-byte token that has `value` in this field and nothing else.
+    pub const fn in_place(self, value: u64) -> u16 {
+        ((value & self.mask) << self.low) as u16
+    }
+
     #[inline(always)]
     pub const fn byte(self, token: u64) -> u8 {
         self.of(token) as u8
@@ -53,10 +58,21 @@ impl<'a> Reader<'a> {
         self.0.len()
     }
 
+    /// A reader whose [`Self::word`]s start before `stop`, so that one test ends a loop either way.
+    pub fn until(self, stop: usize) -> Self {
+        Self(&self.0[..self.len().min(stop.saturating_add(7))])
+    }
+
     /// The eight bytes at `offset`, unless the stream ends within them.
     #[inline(always)]
     pub fn word(self, offset: usize) -> Option<u64> {
         self.0.get(offset..offset + 8)?.try_into().ok().map(u64::from_le_bytes)
+    }
+
+    /// The pairs of bytes from `offset` on.
+    #[inline(always)]
+    pub fn pairs(self, offset: usize) -> impl ExactSizeIterator<Item = u16> {
+        self.0.get(offset..).unwrap_or_default().as_chunks().0.iter().copied().map(u16::from_le_bytes)
     }
 
     /// The sixteen bytes at `offset`, with zeros for those past the end.

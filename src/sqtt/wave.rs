@@ -10,8 +10,6 @@ pub(super) struct OpenWave {
     pub wave: Wave,
     /// Those not yet handed over. Once there has been one, there is always one.
     pub instructions: Vec<Instruction>,
-    /// How many have been handed over.
-    pub released: usize,
     /// Positions count from the start of `instructions`.
     pub anchors: Vec<Anchor>,
     has_had_anchor: bool,
@@ -27,7 +25,6 @@ impl OpenWave {
     /// Starts another wave, keeping the buffers.
     pub fn restart(&mut self, wave: Wave) {
         self.wave = wave;
-        self.released = 0;
         self.spans_begin = wave.begin;
         self.latest_end = None;
         self.announced = false;
@@ -126,7 +123,6 @@ impl OpenWave {
             anchors: move_front(&mut self.anchors, anchors, &mut batch.anchors),
             spans: move_front(&mut self.spans, spans, &mut batch.spans),
         });
-        self.released += instructions;
         self.announced = true;
     }
 }

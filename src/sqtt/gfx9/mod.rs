@@ -17,7 +17,7 @@ use super::{
 use crate::Chip;
 use realtime::RealtimePackets;
 use slot::{Mode, Shared, Slot};
-use token::{Kind, SLOTS, STEP, Token, Tokens, misc, place, traced};
+use token::{Kind, STEP, Token, Tokens, misc, place, traced};
 
 pub(super) struct Stream<'a> {
     tokens: Tokens<'a>,
@@ -53,7 +53,11 @@ impl<'a> Stream<'a> {
     pub fn read(&mut self, engine: &mut Engine, bytes: usize) -> Reached {
         let stop = self.tokens.offset.saturating_add(bytes);
         loop {
-            self.read_common(engine, stop);
+            if engine.traces_instructions {
+                self.read_ordinary(stop);
+            } else {
+                self.tokens.skim(stop);
+            }
             let (offset, clock) = (self.tokens.offset, self.tokens.clock);
             if offset >= stop {
                 return Reached { offset, clock, end: false };
@@ -69,27 +73,27 @@ impl<'a> Stream<'a> {
         }
     }
 
-    /// Runs for as long as tokens are of the three commonest types. Naming the type in each arm lets
-    /// the processor find the next token without waiting for this one.
-    fn read_common(&mut self, engine: &mut Engine, stop: usize) {
-        let mut tokens = self.tokens;
-        while tokens.offset < stop
-            && let Some(token) = tokens.reader.word(tokens.offset)
-        {
+    /// Runs for as long as tokens are of the commonest types, and instructions are those of running waves.
+    /// Naming the type in each arm lets the processor run ahead to the next token.
+    #[inline(never)]
+    fn read_ordinary(&mut self, stop: usize) {
+        let mut tokens = self.tokens.until(stop);
+        while let Some(token) = tokens.peek() {
+            let slot = &mut self.slots[traced::SIMD_AND_SLOT.of(token) as usize];
             match token as usize & 15 {
-                token::INSTRUCTION if traced::SLOT.of(token) < SLOTS as u64 => {
+                token::INSTRUCTION if slot.mode == Mode::Running => {
                     tokens.pass(token::INSTRUCTION, token);
-                    self.instruction(engine, token, tokens.clock);
+                    slot.executed(token, tokens.clock, &mut self.shared);
                 }
                 token::ISSUE => {
                     tokens.pass(token::ISSUE, token);
-                    self.issue(engine, token, tokens.clock);
+                    self.issue(token, tokens.clock);
                 }
-                token::MISC if misc::KIND.of(token) == misc::TIME_PASSES => tokens.pass(token::MISC, token),
+                token::MISC => {}
                 _ => break,
             }
         }
-        self.tokens = tokens;
+        (self.tokens.offset, self.tokens.clock) = (tokens.offset, tokens.clock);
     }
 
     fn pass_damage(&mut self, engine: &mut Engine, offset: usize) {
@@ -113,7 +117,7 @@ impl<'a> Stream<'a> {
         let queue = Queue { engine: (bits(7, 8).byte(token) + 1) % 2, pipe: bits(5, 6).byte(token) };
         match kind {
             Kind::Instruction => self.instruction(engine, token, time),
-            Kind::Issue => self.issue(engine, token, time),
+            Kind::Issue => self.issue(token, time),
             Kind::Misc => self.misc(engine, token, time),
             Kind::WaveStart => self.wave_start(engine, token, time, location, on_target),
             Kind::WaveEnd => self.wave_end(engine, time, location, on_target),
@@ -152,37 +156,26 @@ impl<'a> Stream<'a> {
     }
 
     #[inline(always)]
-    fn issue(&mut self, engine: &Engine, token: u64, time: Cycles) {
-        const STALLED: u64 = 1;
-        const ISSUED: u64 = 2;
-        if !engine.traces_instructions {
-            return;
-        }
-        let mut codes = bits(8, 27).of(token);
-        while codes != 0 {
-            let shift = codes.trailing_zeros() & !1;
-            let code = codes >> shift & 3;
-            codes ^= code << shift;
-            let slot = self.slot(bits(5, 6).of(token), u64::from(shift / 2));
-            if slot.mode == Mode::Running {
-                match code {
-                    ISSUED => slot.issued(time),
-                    STALLED => slot.stalled(time),
-                    _ => slot.waited(time),
-                }
-            }
+    fn issue(&mut self, token: u64, time: Cycles) {
+        // Each slot has a code of two bits: 1 if it stalls, 2 if it issues, and 3 if it ends a wait.
+        const LOW_BITS: u32 = 0x5_5555;
+        let codes = (token >> 8) as u32;
+        let (low, high) = (codes & LOW_BITS, codes >> 1 & LOW_BITS);
+        let slots = &mut self.slots.as_chunks_mut().0[bits(5, 6).of(token) as usize];
+        for_each_running(slots, high & !low, |slot| slot.issued(time));
+        if low != 0 {
+            for_each_running(slots, low & !high, |slot| slot.stalled(time));
+            for_each_running(slots, low & high, |slot| slot.waited(time));
         }
     }
 
-    #[inline(always)]
     fn instruction(&mut self, engine: &mut Engine, token: u64, time: Cycles) {
         let (simd, number) = (traced::SIMD.byte(token), traced::SLOT.byte(token));
-        let instruction_type = bits(11, 15).of(token) as usize;
-        let slot = &mut self.slots[usize::from(simd << 4 | number)];
+        let slot = &mut self.slots[traced::SIMD_AND_SLOT.of(token) as usize];
         if slot.mode == Mode::Running {
-            slot.executed(instruction_type, time, simd.into(), &mut self.shared);
+            slot.executed(token, time, &mut self.shared);
         } else if slot.mode != Mode::Vacant {
-            slot.executed_in_handler(instruction_type, time);
+            slot.executed_in_handler(token, time);
         } else if engine.traces_instructions {
             let location = Location { cu: engine.registers.settings.traced_cu, simd, slot: number };
             slot.start(engine.new_wave(location, time, None), engine.keeps_states);
@@ -283,6 +276,18 @@ impl<'a> Stream<'a> {
         self.live_slots()
             .map(|slot| slot.release(horizon, &mut engine.batch))
             .fold(reached.clock, Cycles::min)
+    }
+}
+
+/// Bit 2*n* of `chosen` stands for slot *n*.
+#[inline(always)]
+fn for_each_running(slots: &mut [Slot; 16], mut chosen: u32, apply: impl Fn(&mut Slot)) {
+    while chosen != 0 {
+        let slot = &mut slots[chosen.trailing_zeros() as usize / 2];
+        if slot.mode == Mode::Running {
+            apply(slot);
+        }
+        chosen &= chosen - 1;
     }
 }
 

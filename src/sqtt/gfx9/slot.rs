@@ -3,7 +3,9 @@
 //! An ISSUE token says when an instruction left the wave, and leaves a placeholder here. The
 //! INSTRUCTION token that follows a few cycles later says what it was.
 
-use super::token::STEP;
+use std::hint::select_unpredictable;
+
+use super::token::{STEP, traced};
 use crate::sqtt::wave::OpenWave;
 use crate::sqtt::{Batch, Category, Cycles, Instruction, Span, State, Wave};
 
@@ -61,7 +63,7 @@ pub enum Mode {
 pub struct Shared {
     /// An estimate of how the SIMDs' turns line up with the stream's steps. A wrong one makes
     /// instructions overlap, and each overlap moves it on.
-    pub phase: usize,
+    pub phase: u64,
     pub seen_replay: bool,
 }
 
@@ -69,30 +71,14 @@ pub struct Shared {
 pub struct Slot {
     pub mode: Mode,
     pub open: OpenWave,
-    /// Bit *n* is set if the instruction *n* places before the last is a placeholder.
+    /// Bit *n* is set if the instruction *n* places before the last is a placeholder. In place of its
+    /// stall, that has the time of the stall code before it.
     placeholders: u64,
-    /// By a placeholder's position in the wave, modulo 64: the time of the stall code before it.
-    stalled_since: Ring,
     /// The times of the last two stall codes that no instruction has taken, the latest first.
     stalls: [Cycles; 2],
     /// By type: one more than the position of its latest instruction, which a replay would stretch.
     latest: [usize; 32],
     timeline: Option<Timeline>,
-}
-
-struct Ring([Cycles; 64]);
-
-impl Default for Ring {
-    fn default() -> Self {
-        Self([NO_STALL; 64])
-    }
-}
-
-impl Ring {
-    #[inline(always)]
-    fn at(&mut self, position: usize) -> &mut Cycles {
-        &mut self.0[position % 64]
-    }
 }
 
 /// The state that a wave is in, and since when.
@@ -114,12 +100,34 @@ impl Slot {
 
     #[inline(always)]
     fn push(&mut self, instruction: Instruction, placeholder: bool) {
-        self.open.instructions.push(instruction);
+        if self.placeholders >> 63 == 1 {
+            self.give_up_placeholders(63);
+        }
         self.placeholders = self.placeholders << 1 | u64::from(placeholder);
+        self.open.instructions.push(instruction);
+    }
+
+    /// Leaves the placeholders that are at least this many places before the last unfinished for good.
+    #[cold]
+    fn give_up_placeholders(&mut self, age: u32) {
+        while self.placeholders >> age != 0
+            && let Some(oldest) = self.oldest_placeholder()
+        {
+            self.open.instructions[oldest].stall = 0;
+            self.placeholders ^= 1 << self.placeholders.ilog2();
+        }
     }
 
     #[inline(always)]
     fn enter(&mut self, state: State, time: Cycles) {
+        if self.timeline.is_some() {
+            self.extend_timeline(state, time);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn extend_timeline(&mut self, state: State, time: Cycles) {
         if let Some(timeline) = &mut self.timeline {
             if time > timeline.mark {
                 self.open.extend_span(timeline.state, time - timeline.mark);
@@ -142,8 +150,7 @@ impl Slot {
         let [latest, earlier] = self.stalls;
         let (stall, left) = if latest < time { (latest, NO_STALL) } else { (earlier, latest) };
         self.stalls = [left, NO_STALL];
-        *self.stalled_since.at(self.open.released + self.open.instructions.len()) = stall;
-        self.push(Instruction::new(Category::Unfinished, time, 0, 0), true);
+        self.push(Instruction::new(Category::Unfinished, time, stall, 0), true);
         self.enter(State::Exec, time);
     }
 
@@ -174,33 +181,27 @@ impl Slot {
 
     /// Completes the oldest placeholder.
     #[inline(always)]
-    pub fn executed(&mut self, instruction_type: usize, time: Cycles, simd: usize, shared: &mut Shared) {
+    pub fn executed(&mut self, token: u64, time: Cycles, shared: &mut Shared) {
+        let instruction_type = traced::TYPE.of(token) as usize;
         let Some(age) = self.placeholders.checked_ilog2() else { return };
         self.placeholders ^= 1 << age;
         let list = &mut self.open.instructions[..];
-        let Some(position) = list.len().checked_sub(age as usize + 1) else { return };
-        let (issue, stalled_since) =
-            (list[position].time, *self.stalled_since.at(self.open.released + position));
-
-        let mut free_from = Cycles::MIN;
-        if let [.., second_to_last, _] = list {
-            shared.phase += usize::from(issue < second_to_last.end());
-        }
-        if let Some(predecessor) = position.checked_sub(1) {
-            trim(&mut list[predecessor], issue);
-            free_from = list[predecessor].end();
-        }
+        let position = list.len().wrapping_sub(age as usize + 1);
+        let Instruction { time: issue, stall: stalled_since, .. } = list[position];
+        let free_from = match list.get(position.wrapping_sub(1)).map(Instruction::end) {
+            Some(end) if end <= issue && age < 2 => end,
+            _ => make_room(list, position, shared),
+        };
         let (Some(category), delay) = TYPES[instruction_type] else {
             return self.discard(position, instruction_type, time, shared);
         };
-        let delay = ((shared.phase + simd) % 4 + usize::from(delay)) as Cycles & -STEP;
-        let end = issue + STEP + (time - issue - delay).max(0);
-        let start = if stalled_since == NO_STALL { issue } else { stalled_since.max(free_from) };
-        list[position] = Instruction {
-            matrix: instruction_type == MATRIX,
-            ..Instruction::new(category, start, (issue - start).max(0), (end - start).max(STEP))
-        };
-        self.latest[instruction_type] = self.open.released + position + 1;
+        let delay = ((shared.phase + traced::SIMD.of(token)) % 4 + u64::from(delay)) as Cycles & -STEP;
+        let end = (time - delay).max(issue) + STEP;
+        let start = select_unpredictable(stalled_since == NO_STALL, issue, stalled_since.max(free_from));
+        let it = &mut list[position];
+        (it.time, it.stall, it.duration) = (start, (issue - start).max(0), (end - start).max(STEP));
+        (it.category, it.matrix) = (category, instruction_type == MATRIX);
+        self.latest[instruction_type] = position + 1;
         if matches!(instruction_type, WRITES_PC | TRAP) {
             self.left_its_path(position, instruction_type);
         }
@@ -222,14 +223,10 @@ impl Slot {
     #[cold]
     fn discard(&mut self, position: usize, instruction_type: usize, time: Cycles, shared: &mut Shared) {
         let list = &mut self.open.instructions;
-        let released = self.open.released;
-        list.remove(position);
-        let stalled_since = *self.stalled_since.at(released + position);
-        for later in released + position..released + list.len() {
-            *self.stalled_since.at(later) = *self.stalled_since.at(later + 1);
-        }
+        let stalled_since = list.remove(position).stall;
+        let length = list.len();
         let inherited = match self.placeholders.checked_ilog2() {
-            Some(age) => self.stalled_since.at(released + list.len() - 1 - age as usize),
+            Some(age) => &mut list[length - 1 - age as usize].stall,
             None => &mut self.stalls[0],
         };
         *inherited = stalled_since.max(*inherited);
@@ -239,7 +236,7 @@ impl Slot {
 
         let Some(&original) = REPLAYED.get(instruction_type.wrapping_sub(FIRST_REPLAY)) else { return };
         shared.seen_replay = true;
-        let latest = std::mem::take(&mut self.latest[original]).checked_sub(released + 1);
+        let latest = std::mem::take(&mut self.latest[original]).checked_sub(1);
         if let Some(latest) = latest.filter(|latest| latest + 2 <= position) {
             let extra = (time + STEP - list[latest].end()).max(0);
             list[latest].duration += extra;
@@ -248,8 +245,8 @@ impl Slot {
     }
 
     /// An INSTRUCTION token for a wave that is not running: only the handler's return counts.
-    pub fn executed_in_handler(&mut self, instruction_type: usize, time: Cycles) {
-        if (self.mode, instruction_type) != (Mode::AwaitingReturn, WRITES_PC) {
+    pub fn executed_in_handler(&mut self, token: u64, time: Cycles) {
+        if (self.mode, traced::TYPE.of(token) as usize) != (Mode::AwaitingReturn, WRITES_PC) {
             return;
         }
         self.mode = Mode::Running;
@@ -279,7 +276,11 @@ impl Slot {
         let list = &self.open.instructions;
         let trimmable = self.oldest_placeholder().map_or(list.len(), |oldest| oldest.saturating_sub(1));
         let count = list[..trimmable].partition_point(|instruction| instruction.end() <= horizon);
-        self.open.release(count, batch)
+        let held = list.len();
+        let open_from = self.open.release(count, batch);
+        let released = held - self.open.instructions.len();
+        self.latest = self.latest.map(|latest| latest.saturating_sub(released));
+        open_from
     }
 
     pub fn end(&mut self, time: Cycles, batch: &mut Batch) {
@@ -292,13 +293,28 @@ impl Slot {
             self.open.spans.push(Span { state, cycles: end - mark });
         }
         self.mode = Mode::Vacant;
+        self.give_up_placeholders(0);
         self.open.finish(end, batch);
     }
 
     pub fn cut_off(&mut self, batch: &mut Batch) {
         self.mode = Mode::Vacant;
+        self.give_up_placeholders(0);
         self.open.cut_off(0, None, batch);
     }
+}
+
+/// Deals with instructions that overlap the placeholder at `position`, and gives its predecessor's end.
+#[cold]
+fn make_room(list: &mut [Instruction], position: usize, shared: &mut Shared) -> Cycles {
+    let issue = list[position].time;
+    if let [.., second_to_last, _] = list {
+        shared.phase += u64::from(issue < second_to_last.end());
+    }
+    list[..position].last_mut().map_or(Cycles::MIN, |predecessor| {
+        trim(predecessor, issue);
+        predecessor.end()
+    })
 }
 
 /// Shortens an instruction that would still be running at `time`.

@@ -1,5 +1,7 @@
 //! Splits a gfx9 stream into tokens and keeps its clock.
 
+use std::hint::select_unpredictable;
+
 use crate::sqtt::bits::{Field, Reader, bit, bits};
 use crate::sqtt::damage::Look;
 use crate::sqtt::engine::LATEST_TIME;
@@ -52,6 +54,36 @@ pub const MISC: usize = 0;
 pub const INSTRUCTION: usize = 10;
 pub const ISSUE: usize = 13;
 
+/// A token's time step.
+const fn step_of(token_type: usize) -> Field {
+    if token_type == MISC { bits(4, 11) } else { bit(4) }
+}
+
+/// What [`Tokens::skim`] needs to know of a type. The masks apply to a token's first two bytes.
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+struct Skim {
+    step: u16,
+    /// It stops at a token in which these bits are more than `most`.
+    checked: u16,
+    most: u16,
+}
+
+const SKIMS: [Skim; 16] = {
+    const fn skim(token_type: usize, checked: Field, most: u64) -> Skim {
+        Skim {
+            step: step_of(token_type).in_place(u64::MAX),
+            checked: checked.in_place(u64::MAX),
+            most: checked.in_place(most),
+        }
+    }
+    let mut skims = [Skim { step: 0, checked: u16::MAX, most: 0 }; 16];
+    skims[MISC] = skim(MISC, misc::KIND, misc::TIME_PASSES);
+    skims[INSTRUCTION] = skim(INSTRUCTION, traced::SLOT, SLOTS as u64 - 1);
+    skims[ISSUE] = skim(ISSUE, Field::ABSENT, 0);
+    skims
+};
+
 /// What a MISC token says, besides that time has passed.
 pub mod misc {
     pub const KIND: super::Field = super::bits(13, 15);
@@ -77,6 +109,8 @@ pub mod traced {
     use super::{Field, bits};
     pub const SLOT: Field = bits(5, 8);
     pub const SIMD: Field = bits(9, 10);
+    pub const TYPE: Field = bits(11, 15);
+    pub const SIMD_AND_SLOT: Field = bits(5, 10);
 }
 
 #[derive(Clone, Copy)]
@@ -105,7 +139,7 @@ impl Token {
 
 #[derive(Clone, Copy)]
 pub struct Tokens<'a> {
-    pub reader: Reader<'a>,
+    reader: Reader<'a>,
     pub offset: usize,
     pub clock: Cycles,
     /// The hardware's cycle counter when `clock` was 0.
@@ -128,12 +162,56 @@ impl<'a> Tokens<'a> {
         }
     }
 
+    /// The same place in a stream whose [`Self::peek`] ends at `stop`.
+    pub fn until(self, stop: usize) -> Self {
+        Self { reader: self.reader.until(stop), ..self }
+    }
+
+    /// Moves past up to two tokens that only pad or let time pass, and gives at least the 32 bits that
+    /// follow. Such tokens come in no order, so this has no branch on whether there are any.
+    #[inline(always)]
+    pub fn peek(&mut self) -> Option<u64> {
+        const BOTH: u32 = 0x1_0001;
+        let both = |field: Field| u32::from(field.in_place(u64::MAX)) * BOTH;
+        let word = self.reader.word(self.offset)?;
+        let other_types = word as u32 & (15 * BOTH);
+        let passed = word as u32 & other_types.wrapping_sub(1);
+        if passed & both(misc::KIND) != 0 {
+            return None;
+        }
+        let length = other_types.trailing_zeros() & !15;
+        self.offset += length as usize / 8;
+        self.clock += STEP * Cycles::from((passed & both(step_of(MISC))).wrapping_mul(BOTH) >> 20);
+        Some(word >> length)
+    }
+
+    /// Moves towards `stop` past all tokens that only concern traced waves or let time pass. It has no
+    /// branch on their types: it takes every two bytes alike, and the second half of an ISSUE as padding.
+    #[inline(never)]
+    pub fn skim(&mut self, stop: usize) {
+        let pairs = self.reader.until(stop).pairs(self.offset);
+        // The last might start an ISSUE that is cut off.
+        let count = pairs.len().saturating_sub(1);
+        let (mut passed, mut steps, mut in_issue) = (0, 0, 0);
+        for pair in pairs.take(count).map(u64::from) {
+            let token = pair & !in_issue;
+            let skim = &SKIMS[token as usize & 15];
+            if token as u16 & skim.checked > skim.most {
+                break;
+            }
+            in_issue = !in_issue & select_unpredictable(pair as usize & 15 == ISSUE, u64::MAX, 0);
+            steps += token & u64::from(skim.step);
+            passed += 1;
+        }
+        self.offset += 2 * (passed + usize::from(in_issue != 0));
+        self.clock += STEP * (steps >> 4) as Cycles;
+    }
+
     /// Moves past a token of this type, by its length and its time step.
     #[inline(always)]
     pub fn pass(&mut self, token_type: usize, token: u64) {
-        let step = if token_type == MISC { bits(4, 11) } else { bit(4) };
         self.offset += usize::from(TYPES[token_type].1);
-        self.clock += STEP * step.of(token) as Cycles;
+        self.clock += STEP * step_of(token_type).of(token) as Cycles;
     }
 
     /// The next token, with no regard to timestamps. One that is cut off is dropped.

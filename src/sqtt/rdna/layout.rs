@@ -62,6 +62,8 @@ impl Kind {
 /// How far a token moves the position and the clock.
 #[derive(Clone, Copy)]
 pub struct Shape {
+    /// The low bits that tell its kind, and their value.
+    prefix: (Field, u64),
     pub length: u8,
     pub delta: Field,
     pub bias: u8,
@@ -76,27 +78,41 @@ struct Row(Kind, &'static str, u8, Field);
 pub struct Framing {
     pub kinds: [Kind; 256],
     shapes: [Shape; Kind::COUNT],
+    /// Bit *n* is set if a token that starts with nibble *n* is a VALU_ISSUE or an ISSUE.
+    issue_nibbles: u32,
 }
 
 impl Framing {
     const EMPTY: Self = Self {
         kinds: [Kind::Unassigned; 256],
-        shapes: [Shape { length: 4, delta: Field::ABSENT, bias: 0 }; Kind::COUNT],
+        shapes: [Shape { prefix: (Field::ABSENT, 1), length: 4, delta: Field::ABSENT, bias: 0 }; Kind::COUNT],
+        issue_nibbles: 0,
     };
 
     const fn with(mut self, mut rows: &[Row]) -> Self {
         while let [Row(kind, prefix, length, delta), rest @ ..] = rows {
-            self.shapes[*kind as usize] = Shape { length: *length, delta: *delta, bias: 0 };
+            let prefix = match u64::from_str_radix(prefix, 2) {
+                Ok(value) => (bits(0, prefix.len() as u32 - 1), value),
+                Err(_) => (Field::ABSENT, 1),
+            };
+            self.shapes[*kind as usize] = Shape { prefix, length: *length, delta: *delta, bias: 0 };
             let mut byte = 0;
             while byte < 256 {
-                match usize::from_str_radix(prefix, 2) {
-                    Ok(low) if byte % (1 << prefix.len()) == low => self.kinds[byte] = *kind,
-                    _ if self.kinds[byte] as u8 == *kind as u8 => self.kinds[byte] = Kind::Unassigned,
-                    _ => {}
+                if self.is(*kind, byte as u64) {
+                    self.kinds[byte] = *kind;
+                } else if self.kinds[byte] as u8 == *kind as u8 {
+                    self.kinds[byte] = Kind::Unassigned;
                 }
                 byte += 1;
             }
             rows = rest;
+        }
+        let mut nibble = 16;
+        self.issue_nibbles = 0;
+        while nibble > 0 {
+            nibble -= 1;
+            self.issue_nibbles |=
+                (matches!(self.kinds[nibble], Kind::ValuIssue | Kind::Issue) as u32) << nibble;
         }
         self
     }
@@ -104,6 +120,19 @@ impl Framing {
     const fn with_shortest_gap(mut self, cycles: u8) -> Self {
         self.shapes[Kind::ShortGap as usize].bias = cycles;
         self
+    }
+
+    /// Whether a token has the prefix of `kind`.
+    #[inline(always)]
+    pub const fn is(&self, kind: Kind, token: u64) -> bool {
+        let (field, value) = self.shape(kind).prefix;
+        field.of(token) == value
+    }
+
+    /// Whether a token is a VALU_ISSUE or an ISSUE, in one test.
+    #[inline(always)]
+    pub fn is_any_issue(&self, token: u64) -> bool {
+        self.issue_nibbles >> (token & 15) & 1 == 1
     }
 
     #[inline(always)]

@@ -15,18 +15,19 @@ use super::engine::Engine;
 use super::registers::Registers;
 use super::{Cycles, Family, Options, Reached, Record};
 use layout::{Kind, Layout};
+use recent::RecentWaves;
 use simd::Simd;
 use token::{Token, Tokens};
 
-/// How many tokens are put in order at a time, where they need to be.
-const WINDOW: usize = 256;
+const LAYOUTS: [&Layout; 4] = [&layout::GFX10, &layout::GFX11, &layout::GFX12, &layout::MI400];
 
 pub(super) struct Stream<'a> {
     family: Family,
     tokens: Tokens<'a>,
+    recent: RecentWaves,
     simd: Simd,
-    /// Tokens that a late WAVE_READY may still have to go in front of.
-    held: Vec<Token>,
+    /// The WAVE_READY tokens before this position have been applied ahead of their turn.
+    readied: usize,
 }
 
 impl<'a> Stream<'a> {
@@ -35,21 +36,22 @@ impl<'a> Stream<'a> {
         let stream = Self {
             family,
             tokens: Tokens::new(reader),
+            recent: RecentWaves::NEW,
             simd: Simd::new(Layout::of(family)),
-            held: Vec::new(),
+            readied: 0,
         };
         (stream, Engine::new(Registers::new(family, options.chip, Some(lds_unit)), options))
     }
 
     pub fn read(&mut self, engine: &mut Engine, bytes: usize) -> Reached {
         let stop = self.tokens.position.saturating_add(bytes.saturating_mul(8));
-        // Each arm gets its own copy of the loop, in which the layout is constants.
-        let end = match self.family {
-            Family::Gfx9 | Family::Gfx10 => self.read_as(&layout::GFX10, engine, stop),
-            Family::Gfx11 => self.read_as(&layout::GFX11, engine, stop),
-            Family::Gfx12 => self.read_as(&layout::GFX12, engine, stop),
-            Family::Mi400 => self.read_as(&layout::MI400, engine, stop),
+        let read = match self.family {
+            Family::Gfx9 | Family::Gfx10 => Self::reader::<0>,
+            Family::Gfx11 => Self::reader::<1>,
+            Family::Gfx12 => Self::reader::<2>,
+            Family::Mi400 => Self::reader::<3>,
         };
+        let end = read(self, engine, stop);
         if std::mem::take(&mut self.simd.selected_nothing) {
             let offset = self.tokens.position / 8;
             engine.damage(self.tokens.clock, offset - 1, offset, false);
@@ -57,77 +59,108 @@ impl<'a> Stream<'a> {
         Reached { offset: self.tokens.position / 8, clock: self.tokens.clock, end }
     }
 
-    /// Gives whether the stream has ended.
-    #[inline(always)]
-    fn read_as(&mut self, layout: &Layout, engine: &mut Engine, stop: usize) -> bool {
+    fn reader<const LAYOUT: usize>(&mut self, engine: &mut Engine, stop: usize) -> bool {
+        match engine.traces_instructions {
+            true => self.read_as::<LAYOUT, true>(engine, stop),
+            false => self.read_as::<LAYOUT, false>(engine, stop),
+        }
+    }
+
+    /// Gives whether the stream has ended. Each layout gets its own copy of the loops, in which it is
+    /// constants, and another that leaves out the `TRACED` waves.
+    #[inline(never)]
+    fn read_as<const LAYOUT: usize, const TRACED: bool>(&mut self, engine: &mut Engine, stop: usize) -> bool {
+        let layout = LAYOUTS[LAYOUT];
         let mut end = false;
         while !end && self.tokens.position < stop && !self.simd.selected_nothing {
-            if !self.tokens.extending {
-                self.read_common(layout, engine, stop);
+            if !self.tokens.extending && self.tokens.position >= self.readied {
+                self.read_ordinary::<LAYOUT, TRACED>(engine, stop);
             }
             let position = self.tokens.position;
             match self.tokens.next(layout) {
                 None => end = true,
                 Some(Token { kind: Kind::Unassigned, .. }) => self.pass_damage(layout, engine, position),
-                Some(token) => self.deliver(layout, engine, token),
+                Some(token) => self.apply(layout, TRACED, engine, token),
             }
-            if layout.ready_is_late {
-                self.apply_held(layout, engine, end);
-            }
+        }
+        if layout.ready_is_late && TRACED {
+            self.apply_late_readies(layout);
         }
         end
     }
 
-    /// Runs for as long as tokens are of the commonest kinds. Naming the kind in each arm lets the
-    /// processor find the next token without waiting for this one.
-    #[inline(always)]
-    fn read_common(&mut self, layout: &Layout, engine: &mut Engine, stop: usize) {
-        let mut tokens = self.tokens;
-        let stop = if layout.ready_is_late { stop.min(tokens.position + 16 * WINDOW) } else { stop };
-        macro_rules! by_kind {
-            ($bits:ident: $($passed:ident),*; $($delivered:ident),*) => {
-                match layout.framing.kinds[$bits as usize % 256] {
-                    $(Kind::$passed => _ = tokens.pass(layout, Kind::$passed, $bits),)*
-                    $(Kind::$delivered => self.deliver(layout, engine, tokens.pass(layout, Kind::$delivered, $bits)),)*
-                    _ => break,
+    /// Runs for as long as tokens are of the commonest kinds and find their waves in no special state.
+    ///
+    /// A chain of tests is predicted better than a jump by kind, and naming the kind in each arm lets the
+    /// processor run ahead to the next token.
+    #[inline(never)]
+    fn read_ordinary<const LAYOUT: usize, const TRACED: bool>(&mut self, engine: &mut Engine, stop: usize) {
+        let (layout, simd) = (LAYOUTS[LAYOUT], &mut self.simd);
+        let (mut tokens, mut recent) = (self.tokens.until(stop), self.recent);
+        let mi400 = layout.family == Family::Mi400;
+        while let Some(bits) = tokens.peek(layout) {
+            let (is, mut after) = (|kind| layout.framing.is(kind, bits), tokens);
+            let applied = if mi400 && layout.framing.is_any_issue(bits) {
+                simd.try_issue(layout, TRACED, &mut recent, engine, after.pass_any_issue(layout, bits))
+            } else if !mi400 && is(Kind::ValuIssue) {
+                simd.try_issue(layout, TRACED, &mut recent, engine, after.pass(layout, Kind::ValuIssue, bits))
+            } else if !mi400 && is(Kind::Issue) {
+                simd.try_issue(layout, TRACED, &mut recent, engine, after.pass(layout, Kind::Issue, bits))
+            } else if is(Kind::WaveReady) {
+                let token = after.pass(layout, Kind::WaveReady, bits);
+                if TRACED {
+                    simd.ready(layout, token);
                 }
+                true
+            } else if is(Kind::ImmedOne) {
+                let token = after.pass(layout, Kind::ImmedOne, bits);
+                !TRACED || simd.try_wait(layout, token)
+            } else if is(Kind::ShortGap) {
+                after.pass(layout, Kind::ShortGap, bits);
+                true
+            } else if is(Kind::Pad) {
+                after.pass_padding(layout, bits);
+                true
+            } else {
+                // The next peek moves past it.
+                is(Kind::AluExec) || is(Kind::MemExec)
             };
-        }
-        while tokens.position < stop
-            && let Some(bits) = tokens.peek(layout)
-        {
-            by_kind!(bits: Pad, AluExec, MemExec, ShortGap;
-                ValuIssue, Issue, ImmedOne, ImmedMask, WaveReady, WaveStart, WaveEnd);
-        }
-        self.tokens = tokens;
-    }
-
-    #[inline(always)]
-    fn deliver(&mut self, layout: &Layout, engine: &mut Engine, token: Token) {
-        if !layout.ready_is_late {
-            self.simd.apply(layout, engine, token);
-        } else if token.kind == Kind::WaveReady {
-            let mut at = self.held.len();
-            self.held.push(token);
-            while at > 0 && self.held[at - 1].time > token.time {
-                self.held[at] = self.held[at - 1];
-                at -= 1;
+            if !applied {
+                break;
             }
-            self.held[at] = token;
-        } else {
-            self.held.push(token);
+            tokens = after;
+        }
+        (self.tokens.position, self.tokens.clock, self.recent) = (tokens.position, tokens.clock, recent);
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, layout: &Layout, traced: bool, engine: &mut Engine, token: Token) {
+        if layout.ready_is_late && traced && self.simd.concerns_a_slot(layout, token) {
+            self.apply_late_readies(layout);
+        }
+        match token.kind {
+            Kind::ValuIssue | Kind::Issue => self.simd.issue(layout, traced, &mut self.recent, engine, token),
+            Kind::WaveReady if self.tokens.position > self.readied => self.simd.ready(layout, token),
+            _ => self.simd.apply(layout, engine, token),
         }
     }
 
-    /// Applies the held tokens but those of the current cycle, or `all` of them.
+    /// Applies the WAVE_READY tokens in the rest of this cycle, since they describe the cycle before.
     #[inline(always)]
-    fn apply_held(&mut self, layout: &Layout, engine: &mut Engine, all: bool) {
-        let current = self.held.iter().rev().take_while(|token| token.time == self.tokens.clock).count();
-        let count = self.held.len() - if all || current > WINDOW { 0 } else { current };
-        for &token in &self.held[..count] {
-            self.simd.apply(layout, engine, token);
+    fn apply_late_readies(&mut self, layout: &Layout) {
+        if self.tokens.position <= self.readied {
+            return;
         }
-        self.held.drain(..count);
+        let mut ahead = self.tokens;
+        while let Some(token) = ahead.next(layout)
+            && ahead.clock == self.tokens.clock
+            && token.kind != Kind::Unassigned
+        {
+            if token.kind == Kind::WaveReady {
+                self.simd.ready(layout, token);
+            }
+            self.readied = ahead.position;
+        }
     }
 
     #[cold]

@@ -2,13 +2,15 @@
 //!
 //! A VALU_ISSUE is one byte there. Its code gives a position in this list and a clock delta.
 
+use std::hint::select_unpredictable;
+
 use crate::sqtt::Cycles;
 use crate::sqtt::bits::{Field, bits};
 
 const CODE: Field = bits(4, 7);
 const POSITIONS: [u8; 16] = [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4];
 const DELTAS: [u8; 16] = [1, 2, 3, 4, 1, 2, 3, 4, 1, 2, 3, 4, 1, 2, 1, 2];
-const EMPTY: u8 = 0xff;
+pub const EMPTY: u8 = 0xff;
 
 /// One byte for each position, the most recent lowest, so that a move is a few shifts.
 #[derive(Clone, Copy)]
@@ -22,32 +24,42 @@ impl RecentWaves {
         DELTAS[CODE.of(token) as usize].into()
     }
 
-    /// Uses the slot that a VALU_ISSUE selects. Only damage selects an empty position.
+    /// The slot that a VALU_ISSUE selects. Only damage selects an empty position.
     #[inline(always)]
-    pub fn select(&mut self, token: u64) -> Option<u8> {
-        let position = u32::from(POSITIONS[CODE.of(token) as usize]);
-        let slot = (self.0 >> (8 * position)) as u8;
-        (slot != EMPTY).then(|| {
-            self.move_to_front(position, slot);
-            slot
-        })
+    pub fn selected(self, token: u64) -> Use {
+        let shift = 8 * POSITIONS[CODE.of(token) as usize];
+        Use { slot: (self.0 >> shift) as u8, moved: !(u64::MAX << 8 << shift) }
     }
 
-    /// Uses the slot that an ISSUE names.
+    /// The slot that an ISSUE names. Only some opcodes have it `listed`.
     #[inline(always)]
-    pub fn name(&mut self, slot: u8) {
-        const ONES: u64 = 0x01_0101_0101;
+    pub fn named(self, slot: u8, listed: bool) -> Use {
+        const ONES: u64 = 0x0101_0101;
         // The lowest byte of `difference` that is zero has its top bit set in `found`.
         let difference = self.0 ^ (u64::from(slot) * ONES);
-        let found = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
-        self.move_to_front((found.trailing_zeros() / 8).min(4), slot);
+        let found = difference.wrapping_sub(ONES) & !difference & (ONES << 7) | 1 << 39;
+        Use { slot, moved: select_unpredictable(listed, found ^ (found - 1), 0) }
     }
 
+    /// Moves a slot to the front.
     #[inline(always)]
-    fn move_to_front(&mut self, position: u32, slot: u8) {
-        let behind = u64::MAX << 8 << (8 * position);
-        self.0 = self.0 & behind | self.0 << 8 & !behind | u64::from(slot);
+    pub fn apply(&mut self, Use { slot, moved }: Use) {
+        self.0 = self.0 & !moved | (self.0 << 8 | u64::from(slot)) & moved;
     }
+
+    /// Once it is, no VALU_ISSUE can select an empty position.
+    pub fn is_full(self) -> bool {
+        (self.0 >> 32) as u8 != EMPTY
+    }
+}
+
+/// What a token does to the list.
+#[derive(Clone, Copy)]
+pub struct Use {
+    /// [`EMPTY`] if it selects an empty position.
+    pub slot: u8,
+    /// The bytes from the front to the slot's position.
+    pub moved: u64,
 }
 
 #[cfg(test)]
@@ -61,12 +73,17 @@ mod tests {
         for _ in 0..2000 {
             let slot = if random.bool() {
                 let slot = random.u8(0..8) * 4;
-                recent.name(slot);
+                recent.apply(recent.named(slot, true));
+                recent.apply(recent.named(1, false));
                 Some(slot)
             } else {
                 let code = random.usize(0..16);
                 let expected = plain.get(usize::from(POSITIONS[code])).copied();
-                assert_eq!(recent.select((code as u64) << 4), expected);
+                let selected = recent.selected((code as u64) << 4);
+                assert_eq!(selected.slot, expected.unwrap_or(EMPTY));
+                if expected.is_some() {
+                    recent.apply(selected);
+                }
                 expected
             };
             if let Some(slot) = slot {
@@ -74,6 +91,7 @@ mod tests {
                 plain.insert(0, slot);
                 plain.truncate(5);
             }
+            assert_eq!(recent.is_full(), plain.len() == 5);
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Applies tokens to the traced SIMD and to the engine around it, for gfx10 and later.
 
+use std::hint::select_unpredictable;
+
 use rustc_hash::FxHashMap;
 
 use super::layout::{Kind, Layout, Place};
-use super::opcode::{Action, Opcodes, USES_RECENT_LIST};
-use super::recent::RecentWaves;
+use super::opcode::{Action, Opcode, Opcodes, USES_RECENT_LIST};
+use super::recent::{EMPTY, RecentWaves, Use};
 use super::slot::Slot;
 use super::token::{Stamp, Token};
 use crate::sqtt::bits::{Field, bit, bits};
@@ -21,8 +23,7 @@ pub struct Simd {
     header: u64,
     /// The traced SIMD, with slot 0.
     traced: Location,
-    recent: RecentWaves,
-    /// A VALU_ISSUE selected an empty position of `recent`.
+    /// A VALU_ISSUE selected an empty position of the list of recent waves.
     pub selected_nothing: bool,
     saved: FxHashMap<Location, Resident>,
     cluster: u8,
@@ -46,7 +47,6 @@ impl Simd {
             opcodes: Opcodes::new(layout, 0),
             header: 0,
             traced: Location::default(),
-            recent: RecentWaves::NEW,
             selected_nothing: false,
             saved: FxHashMap::default(),
             cluster: 0,
@@ -60,11 +60,15 @@ impl Simd {
         &mut self.slots[usize::from(number) % 32]
     }
 
+    #[inline(always)]
+    fn traces(&self, location: Location) -> bool {
+        Location { slot: 0, ..location } == self.traced
+    }
+
     /// The slot at `location`, if that is on the traced SIMD.
     #[inline(always)]
     fn traced_slot(&mut self, location: Location, engine: &Engine) -> Option<&mut Slot> {
-        (Location { slot: 0, ..location } == self.traced && engine.traces_instructions)
-            .then(|| self.slot(location.slot))
+        (self.traces(location) && engine.traces_instructions).then(|| self.slot(location.slot))
     }
 
     #[inline(always)]
@@ -76,42 +80,111 @@ impl Simd {
         }
     }
 
+    /// The slot and the opcode of a VALU_ISSUE or an ISSUE. They can alternate at random, so there is
+    /// no branch on which it is.
     #[inline(always)]
-    pub fn apply(&mut self, layout: &Layout, engine: &mut Engine, token: Token) {
-        let Token { bits: fields, time, .. } = token;
-        let mi400 = layout.family == Family::Mi400;
+    fn operands(&self, layout: &Layout, recent: RecentWaves, token: u64) -> (Use, Opcode) {
+        let plain = layout.framing.is(Kind::ValuIssue, token);
+        let (number, slot) = (layout.issue_opcode.of(token) as usize, layout.issue_slot.byte(token));
+        let used = if layout.family == Family::Mi400 {
+            let listed = USES_RECENT_LIST.contains(&number);
+            select_unpredictable(plain, recent.selected(token), recent.named(slot, listed))
+        } else {
+            Use { slot: if plain { bits(7, 11).byte(token) } else { slot }, moved: 0 }
+        };
+        (used, *select_unpredictable(plain, &Opcode::PLAIN_VALU, &self.opcodes.0[number % 512]))
+    }
+
+    /// Applies a VALU_ISSUE or an ISSUE if it is an ordinary one, and says whether it was.
+    #[inline(always)]
+    pub fn try_issue(
+        &mut self,
+        layout: &Layout,
+        traced: bool,
+        recent: &mut RecentWaves,
+        engine: &mut Engine,
+        token: Token,
+    ) -> bool {
+        // Without traced waves, the list serves only to show damage.
+        let (used, opcode) = self.operands(layout, *recent, token.bits);
+        let listing = traced || layout.family == Family::Mi400 && !recent.is_full();
+        if listing && used.slot == EMPTY {
+            return false;
+        }
+        let slot = self.slot(used.slot);
+        if traced && opcode.action == Action::Issue && slot.is_ordinary(layout, token.time) {
+            slot.push(opcode, token.time);
+        } else if opcode.action == Action::OtherSimd {
+            let (cycles, category) = (opcode.cycles.into(), opcode.category);
+            let other = OtherSimd { time: token.time, cycles, category, traced: self.traced };
+            engine.batch.records.push(Record::OtherSimd(other));
+        } else if traced {
+            return false;
+        }
+        if listing {
+            recent.apply(used);
+        }
+        true
+    }
+
+    /// Applies any VALU_ISSUE or ISSUE.
+    #[inline(always)]
+    pub fn issue(
+        &mut self,
+        layout: &Layout,
+        traced: bool,
+        recent: &mut RecentWaves,
+        engine: &mut Engine,
+        token: Token,
+    ) {
+        if self.try_issue(layout, traced, recent, engine, token) {
+            return;
+        }
+        let (used, opcode) = self.operands(layout, *recent, token.bits);
+        if used.slot == EMPTY {
+            return self.selected_nothing = true;
+        }
+        recent.apply(used);
         match token.kind {
-            Kind::ValuIssue if mi400 => match self.recent.select(fields) {
-                Some(slot) => self.slot(slot).valu_issued(time, engine),
-                None => self.selected_nothing = true,
-            },
-            Kind::ValuIssue => self.slot(bits(7, 11).byte(fields)).valu_issued(time, engine),
-            Kind::Issue => {
-                let (number, slot) =
-                    (layout.issue_opcode.of(fields) as usize, layout.issue_slot.byte(fields));
-                if mi400 && USES_RECENT_LIST.contains(&number) {
-                    self.recent.name(slot);
-                }
-                let opcode = self.opcodes.0[number % 512];
-                if opcode.action == Action::OtherSimd {
-                    let (cycles, category) = (opcode.cycles.into(), opcode.category);
-                    let other = OtherSimd { time, cycles, category, traced: self.traced };
-                    engine.batch.records.push(Record::OtherSimd(other));
-                } else {
-                    self.slot(slot).issued(opcode, time, layout.barrier_is_arrival, engine);
-                }
-            }
-            Kind::ImmedOne => self.slot(layout.immed_slot.byte(fields)).waited(time, engine),
-            Kind::ImmedMask => self.for_each_in_mask(fields, |slot| slot.waited(time, engine)),
-            Kind::WaveReady => self.for_each_in_mask(fields, |slot| slot.ready(time)),
-            _ => self.apply_rare(layout, engine, token),
+            Kind::ValuIssue => self.slot(used.slot).valu_issued(token.time, engine),
+            _ => self.slot(used.slot).issued(opcode, token.time, layout.barrier_is_arrival, engine),
         }
     }
 
-    #[inline(never)]
-    fn apply_rare(&mut self, layout: &Layout, engine: &mut Engine, token: Token) {
+    /// Applies an IMMED_ONE if it is an ordinary one, and says whether it was.
+    #[inline(always)]
+    pub fn try_wait(&mut self, layout: &Layout, Token { bits, time, .. }: Token) -> bool {
+        let slot = self.slot(layout.immed_slot.byte(bits));
+        slot.is_ordinary(layout, time) && {
+            slot.push_wait(time);
+            true
+        }
+    }
+
+    #[inline(always)]
+    pub fn ready(&mut self, layout: &Layout, Token { bits, time, .. }: Token) {
+        self.for_each_in_mask(bits, |slot| slot.ready(layout, time));
+    }
+
+    /// Whether a token can change a traced wave.
+    #[inline(always)]
+    pub fn concerns_a_slot(&self, layout: &Layout, token: Token) -> bool {
+        match token.kind {
+            Kind::WaveStart | Kind::WaveStartLong => self.traces(layout.start.of(token.bits)),
+            Kind::WaveEnd => self.traces(layout.end.of(token.bits)),
+            kind => {
+                matches!(kind, Kind::ValuIssue | Kind::Issue | Kind::ImmedOne | Kind::ImmedMask | Kind::NewPc)
+            }
+        }
+    }
+
+    /// Applies any token but an issue or a WAVE_READY.
+    #[inline(always)]
+    pub fn apply(&mut self, layout: &Layout, engine: &mut Engine, token: Token) {
         let Token { bits: fields, time, kind, .. } = token;
         match kind {
+            Kind::ImmedOne => self.slot(layout.immed_slot.byte(fields)).waited(time, engine),
+            Kind::ImmedMask => self.for_each_in_mask(fields, |slot| slot.waited(time, engine)),
             Kind::WaveStart | Kind::WaveStartLong => self.wave_start(layout, engine, token),
             Kind::WaveEnd => self.wave_end(engine, layout.end.of(fields), time),
             Kind::Header => self.header(layout, engine, fields),
@@ -160,10 +233,11 @@ impl Simd {
                     *last =
                         RealtimeSample { time: last.time.midpoint(time), ticks: last.ticks.midpoint(ticks) };
                 }
-                last => {
-                    let kept = last.replace(RealtimeSample { time, ticks });
-                    engine.batch.records.extend(kept.map(Record::Realtime));
+                Some(last) => {
+                    let kept = std::mem::replace(last, RealtimeSample { time, ticks });
+                    engine.batch.records.push(Record::Realtime(kept));
                 }
+                None => self.realtime = Some(RealtimeSample { time, ticks }),
             },
             _ => {}
         }

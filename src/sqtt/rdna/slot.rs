@@ -1,5 +1,8 @@
 //! Builds one wave's instructions from its tokens, for gfx10 and later.
 
+use std::hint::select_unpredictable;
+
+use super::layout::Layout;
 use super::opcode::{Action, Opcode};
 use crate::sqtt::engine::Engine;
 use crate::sqtt::wave::OpenWave;
@@ -22,15 +25,15 @@ mod flag {
     pub const AT_BARRIER: u8 = 16;
     pub const SCALE_LOADED: u8 = 32;
     pub const REPLAYING: u8 = 64;
+    pub const KEEPS_STATES: u8 = 128;
 }
 
 pub struct Slot {
     flags: u8,
-    keeps_states: bool,
     state: State,
     /// The time up to which the wave's states are settled. A stall counts from here.
     cut: Cycles,
-    /// The time of the WAVE_END, or of the last ISSUE if that came later.
+    /// The time of the WAVE_END, or of an ISSUE that came later or was taken back.
     end: Cycles,
     /// A replay's stall lasts up to here, whatever WAVE_READY tokens say.
     replayed_until: Cycles,
@@ -41,7 +44,6 @@ impl Default for Slot {
     fn default() -> Self {
         Self {
             flags: flag::UNUSED,
-            keeps_states: false,
             state: State::Empty,
             cut: 0,
             end: 0,
@@ -76,7 +78,7 @@ impl Slot {
     pub fn start(&mut self, wave: Wave, engine: &mut Engine) {
         self.retire(Some(wave.begin), &mut engine.batch);
         self.open.restart(wave);
-        (self.flags, self.keeps_states, self.state) = (0, engine.keeps_states, State::Idle);
+        (self.flags, self.state) = (if engine.keeps_states { flag::KEEPS_STATES } else { 0 }, State::Idle);
         (self.cut, self.end, self.replayed_until) = (wave.begin, 0, Cycles::MIN);
     }
 
@@ -90,30 +92,40 @@ impl Slot {
 
     #[inline(always)]
     fn enter(&mut self, state: State, time: Cycles) {
-        if self.keeps_states && time > self.cut {
+        if self.is(flag::KEEPS_STATES) && time > self.cut {
             self.open.extend_span(self.state, time - self.cut);
         }
         (self.state, self.cut) = (state, self.cut.max(time));
     }
 
+    /// Whether an instruction at `time` needs nothing but to be pushed: no more memory, and no more
+    /// than [`Self::ready`] can put right if a late WAVE_READY follows.
     #[inline(always)]
-    fn push(&mut self, opcode: Opcode, time: Cycles) {
-        let start = if self.state == State::Stall { self.cut.min(time) } else { time };
+    pub fn is_ordinary(&self, layout: &Layout, time: Cycles) -> bool {
+        let list = &self.open.instructions;
+        self.flags == 0
+            && list.len() != list.capacity()
+            && if layout.ready_is_late { time > self.cut } else { time >= self.cut }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, opcode: Opcode, time: Cycles) {
+        let start = select_unpredictable(self.state == State::Stall, self.cut.min(time), time);
         let stall = time - start;
+        self.enter(State::Exec, time);
         self.open.instructions.push(Instruction {
             matrix: opcode.matrix,
             ..Instruction::new(opcode.category, start, stall, stall + Cycles::from(opcode.cycles))
         });
-        self.enter(State::Exec, time);
     }
 
     /// The token marks a wait's end. Its start is taken to be the end of the instruction before.
     #[inline(always)]
-    fn push_wait(&mut self, time: Cycles) {
+    pub fn push_wait(&mut self, time: Cycles) {
         let start = self.open.instructions.last().map_or(time, |last| last.end().min(time));
-        self.open.instructions.push(Instruction::new(Category::Immed, start, time - start, time - start + 1));
         self.enter(State::Wait, start);
         self.enter(State::Exec, time + 1);
+        self.open.instructions.push(Instruction::new(Category::Immed, start, time - start, time - start + 1));
     }
 
     fn close_barrier(&mut self, time: Cycles) {
@@ -128,8 +140,7 @@ impl Slot {
         }
     }
 
-    /// Does what an instruction needs first when a flag is set, and says whether it counts.
-    #[cold]
+    /// Does what an instruction needs first, and says whether it counts.
     fn admit(&mut self, time: Cycles, engine: &mut Engine) -> bool {
         self.claim(time, engine) && {
             self.close_barrier(time);
@@ -137,46 +148,61 @@ impl Slot {
         }
     }
 
-    #[inline(always)]
     pub fn valu_issued(&mut self, time: Cycles, engine: &mut Engine) {
-        if self.flags == 0 || self.admit(time, engine) {
+        if self.admit(time, engine) {
             self.push(Opcode::PLAIN_VALU, time);
         }
     }
 
-    #[inline(always)]
     pub fn waited(&mut self, time: Cycles, engine: &mut Engine) {
-        if self.flags == 0 || self.admit(time, engine) {
+        if self.admit(time, engine) {
             self.push_wait(time);
         }
     }
 
     /// The wave wants to issue, but cannot.
     #[inline(always)]
-    pub fn ready(&mut self, time: Cycles) {
-        if self.flags != 0 {
-            if !self.has_wave(time) || self.is(flag::REPLAYING) {
-                return;
+    pub fn ready(&mut self, layout: &Layout, time: Cycles) {
+        if layout.ready_is_late
+            && self.cut > time
+            && let Some(next) = self.open.instructions.last_mut().filter(|last| last.issue() > time)
+        {
+            // The ordinary instruction of the next cycle was applied first. A wait has no use for this.
+            if next.category != Category::Immed {
+                (next.time, next.stall, next.duration) = (time, 1, next.end() - time);
             }
-            self.close_barrier(time - 1);
+        } else if self.flags == 0 {
+            self.stall(time);
+        } else {
+            self.ready_unusually(time);
         }
+    }
+
+    #[cold]
+    fn ready_unusually(&mut self, time: Cycles) {
+        if self.has_wave(time) && !self.is(flag::REPLAYING) {
+            self.close_barrier(time - 1);
+            self.stall(time);
+        }
+    }
+
+    #[inline(always)]
+    fn stall(&mut self, time: Cycles) {
         if time > self.replayed_until {
             self.enter(State::Stall, time);
         }
     }
 
-    #[inline(always)]
-    pub fn issued(&mut self, opcode: Opcode, time: Cycles, barrier_is_arrival: bool, engine: &mut Engine) {
-        if self.flags == 0 && opcode.action == Action::Issue {
-            self.end = time;
-            self.push(opcode, time);
-        } else if self.claim(time, engine) {
-            self.issued_unusual(opcode, time, barrier_is_arrival);
+    pub fn issued(
+        &mut self,
+        mut opcode: Opcode,
+        mut time: Cycles,
+        barrier_is_arrival: bool,
+        engine: &mut Engine,
+    ) {
+        if !self.claim(time, engine) {
+            return;
         }
-    }
-
-    #[inline(never)]
-    fn issued_unusual(&mut self, mut opcode: Opcode, mut time: Cycles, barrier_is_arrival: bool) {
         match opcode.action {
             Action::Scale => return self.flags |= flag::SCALE_LOADED,
             Action::Replay => return self.replay(),
@@ -224,7 +250,10 @@ impl Slot {
         while list.pop_if(|last| last.category == Category::Immed).is_some() {}
         if let Some(last) = list.last() {
             let back_to = last.time - 1;
-            list.pop_if(|last| matches!(last.category, Category::Vmem | Category::Lds | Category::Smem));
+            let memory = [Category::Vmem, Category::Lds, Category::Smem];
+            if let Some(taken_back) = list.pop_if(|last| memory.contains(&last.category)) {
+                self.end = self.end.max(taken_back.issue());
+            }
             self.rewind_states(back_to);
         }
         self.state = State::Stall;

@@ -1,5 +1,7 @@
 //! Splits a stream of gfx10 or later into tokens and keeps its clock.
 
+use std::hint::select_unpredictable;
+
 use super::layout::{Kind, Layout};
 use super::recent::RecentWaves;
 use crate::sqtt::bits::{Reader, bits};
@@ -53,12 +55,39 @@ impl<'a> Tokens<'a> {
         Self { reader, position: 0, clock: 0, extending: false }
     }
 
-    /// At least the next 60 bits, unless the stream ends within them.
+    /// The same place in a stream whose [`Self::peek`] ends at bit `stop`.
+    pub fn until(self, stop: usize) -> Self {
+        Self { reader: self.reader.until(stop.div_ceil(8)), ..self }
+    }
+
+    /// Moves past a PAD and a few execution tokens, and gives at least the 24 bits that follow.
+    ///
+    /// They are most of a stream's tokens and come in no order, so this has no branch.
     #[inline(always)]
-    pub fn peek(&self, layout: &Layout) -> Option<u64> {
+    pub fn peek(&mut self, layout: &Layout) -> Option<u64> {
         let word = self.reader.word(self.position / 8)?;
         // Tokens are whole bytes on MI400, and whole nibbles before.
-        Some(if layout.family == Family::Mi400 { word } else { word >> (self.position % 8) })
+        if layout.family == Family::Mi400 {
+            return Some(word);
+        }
+        let word = word >> (self.position % 8);
+        let (word, position) =
+            select_unpredictable(word & 15 == 0, (word >> 4, self.position + 4), (word, self.position));
+        // An execution token is a byte with bits 1 to 3 set, and its delta in bits 4 and 5.
+        const BYTES: u32 = 0x0101_0101;
+        let others = !word as u32 & (0x0e * BYTES);
+        let deltas = word as u32 & others.wrapping_sub(1) & (0x30 * BYTES);
+        self.clock += Cycles::from(deltas.wrapping_mul(BYTES) >> 28);
+        let length = others.trailing_zeros() & !7;
+        self.position = position + length as usize;
+        Some(word >> length)
+    }
+
+    /// Moves past the PAD tokens with which the bits from [`Self::peek`] start.
+    #[inline(always)]
+    pub fn pass_padding(&mut self, layout: &Layout, bits: u64) {
+        let length = u32::from(layout.framing.shape(Kind::Pad).length);
+        self.position += ((bits.trailing_zeros().min(24) / length).max(1) * length) as usize;
     }
 
     /// Moves past a token of this kind, by its length and its delta.
@@ -74,9 +103,21 @@ impl<'a> Tokens<'a> {
         Token { bits, time: self.clock - Cycles::from(late), kind, ninth_byte: 0 }
     }
 
+    /// Moves past a VALU_ISSUE or an ISSUE, with no branch on which it is.
+    #[inline(always)]
+    pub fn pass_any_issue(&mut self, layout: &Layout, bits: u64) -> Token {
+        let (mut valu, mut other) = (*self, *self);
+        valu.pass(layout, Kind::ValuIssue, bits);
+        other.pass(layout, Kind::Issue, bits);
+        let is_valu = layout.framing.is(Kind::ValuIssue, bits);
+        self.position = select_unpredictable(is_valu, valu.position, other.position);
+        self.clock = select_unpredictable(is_valu, valu.clock, other.clock);
+        Token { bits, time: self.clock, kind: Kind::Issue, ninth_byte: 0 }
+    }
+
     /// The next token; one that no GPU writes comes as `Unassigned`. The hardware writes whole blocks,
     /// so a last token that is cut off is normal, and is dropped.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, layout: &Layout) -> Option<Token> {
         let wide = self.reader.padded(self.position / 8) >> (self.position % 8);
         let bits = wide as u64;
