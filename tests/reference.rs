@@ -82,6 +82,24 @@ fn every_record_equals_the_reference() {
 
 #[test]
 #[ignore = "needs real captures in TT2PERFETTO_CAPTURES"]
+fn leaving_out_states_or_instructions_changes_nothing_else() {
+    for (path, stream) in cases() {
+        let whole = Decoded::of(&stream);
+        for batch_bytes in [Options::default().batch_bytes, 50] {
+            let options = Options { batch_bytes, ..Options::default() };
+            let plain = Decoded::with(&stream, options);
+            let ends =
+                |decoded: &Decoded| decoded.waves.values().map(|it| (it.wave, it.then)).collect::<Vec<_>>();
+            assert!(plain.instructions().eq(whole.instructions()), "{}", path.display());
+            assert_eq!(ends(&plain), ends(&whole), "{}", path.display());
+            let bare = Decoded::with(&stream, Options { instructions: false, ..options });
+            assert!(bare.records == whole.records && bare.waves.is_empty(), "{}", path.display());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs real captures in TT2PERFETTO_CAPTURES"]
 fn dispatch_flags_come_from_the_launch() {
     let mut flagged = 0;
     for (path, stream) in cases() {

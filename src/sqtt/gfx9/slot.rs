@@ -196,10 +196,11 @@ impl Slot {
             return self.discard(position, instruction_type, time, shared);
         };
         let delay = ((shared.phase + traced::SIMD.of(token)) % 4 + u64::from(delay)) as Cycles & -STEP;
-        let end = (time - delay).max(issue) + STEP;
         let start = select_unpredictable(stalled_since == NO_STALL, issue, stalled_since.max(free_from));
+        let issue = issue.max(start);
+        let end = (time - delay).max(issue) + STEP;
         let it = &mut list[position];
-        (it.time, it.stall, it.duration) = (start, (issue - start).max(0), (end - start).max(STEP));
+        (it.time, it.stall, it.duration) = (start, issue - start, end - start);
         (it.category, it.matrix) = (category, instruction_type == MATRIX);
         self.latest[instruction_type] = position + 1;
         if matches!(instruction_type, WRITES_PC | TRAP) {

@@ -100,12 +100,28 @@ impl<'a> Stream<'a> {
         let mi400 = layout.family == Family::Mi400;
         while let Some(bits) = tokens.peek(layout) {
             let (is, mut after) = (|kind| layout.framing.is(kind, bits), tokens);
-            let applied = if mi400 && layout.framing.is_any_issue(bits) {
+            let applied = if is(Kind::AluExec) || is(Kind::MemExec) {
+                // The two have the same shape.
+                after.pass(layout, Kind::AluExec, bits);
+                true
+            } else if mi400 && layout.framing.is_any_issue(bits) {
                 simd.try_issue(layout, TRACED, &mut recent, engine, after.pass_any_issue(layout, bits))
             } else if !mi400 && is(Kind::ValuIssue) {
-                simd.try_issue(layout, TRACED, &mut recent, engine, after.pass(layout, Kind::ValuIssue, bits))
+                simd.try_issue(
+                    layout,
+                    TRACED,
+                    &mut recent,
+                    engine,
+                    after.pass_with_pad(layout, Kind::ValuIssue, bits),
+                )
             } else if !mi400 && is(Kind::Issue) {
-                simd.try_issue(layout, TRACED, &mut recent, engine, after.pass(layout, Kind::Issue, bits))
+                simd.try_issue(
+                    layout,
+                    TRACED,
+                    &mut recent,
+                    engine,
+                    after.pass_with_pad(layout, Kind::Issue, bits),
+                )
             } else if is(Kind::WaveReady) {
                 let token = after.pass(layout, Kind::WaveReady, bits);
                 if TRACED {
@@ -113,7 +129,7 @@ impl<'a> Stream<'a> {
                 }
                 true
             } else if is(Kind::ImmedOne) {
-                let token = after.pass(layout, Kind::ImmedOne, bits);
+                let token = after.pass_with_pad(layout, Kind::ImmedOne, bits);
                 !TRACED || simd.try_wait(layout, token)
             } else if is(Kind::ShortGap) {
                 after.pass(layout, Kind::ShortGap, bits);
@@ -122,8 +138,7 @@ impl<'a> Stream<'a> {
                 after.pass_padding(layout, bits);
                 true
             } else {
-                // The next peek moves past it.
-                is(Kind::AluExec) || is(Kind::MemExec)
+                false
             };
             if !applied {
                 break;

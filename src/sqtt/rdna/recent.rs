@@ -2,8 +2,6 @@
 //!
 //! A VALU_ISSUE is one byte there. Its code gives a position in this list and a clock delta.
 
-use std::hint::select_unpredictable;
-
 use crate::sqtt::Cycles;
 use crate::sqtt::bits::{Field, bits};
 
@@ -31,14 +29,14 @@ impl RecentWaves {
         Use { slot: (self.0 >> shift) as u8, moved: !(u64::MAX << 8 << shift) }
     }
 
-    /// The slot that an ISSUE names. Only some opcodes have it `listed`.
+    /// The slot that an ISSUE names, if its opcode is one that uses the list.
     #[inline(always)]
-    pub fn named(self, slot: u8, listed: bool) -> Use {
+    pub fn named(self, slot: u8) -> Use {
         const ONES: u64 = 0x0101_0101;
         // The lowest byte of `difference` that is zero has its top bit set in `found`.
         let difference = self.0 ^ (u64::from(slot) * ONES);
         let found = difference.wrapping_sub(ONES) & !difference & (ONES << 7) | 1 << 39;
-        Use { slot, moved: select_unpredictable(listed, found ^ (found - 1), 0) }
+        Use { slot, moved: found ^ (found - 1) }
     }
 
     /// Moves a slot to the front.
@@ -59,7 +57,15 @@ pub struct Use {
     /// [`EMPTY`] if it selects an empty position.
     pub slot: u8,
     /// The bytes from the front to the slot's position.
-    pub moved: u64,
+    moved: u64,
+}
+
+impl Use {
+    /// Leaves the list as it is.
+    #[inline(always)]
+    pub fn unlisted(slot: u8) -> Self {
+        Self { slot, moved: 0 }
+    }
 }
 
 #[cfg(test)]
@@ -73,8 +79,8 @@ mod tests {
         for _ in 0..2000 {
             let slot = if random.bool() {
                 let slot = random.u8(0..8) * 4;
-                recent.apply(recent.named(slot, true));
-                recent.apply(recent.named(1, false));
+                recent.apply(recent.named(slot));
+                recent.apply(Use::unlisted(1));
                 Some(slot)
             } else {
                 let code = random.usize(0..16);

@@ -8,7 +8,7 @@ use super::layout::{Kind, Layout, Place};
 use super::opcode::{Action, Opcode, Opcodes, USES_RECENT_LIST};
 use super::recent::{EMPTY, RecentWaves, Use};
 use super::slot::Slot;
-use super::token::{Stamp, Token};
+use super::token::{Stamp, Token, is_valu_issue};
 use crate::sqtt::bits::{Field, bit, bits};
 use crate::sqtt::engine::{Engine, Resident};
 use crate::sqtt::registers::{USERDATA_2, USERDATA_3};
@@ -83,14 +83,21 @@ impl Simd {
     /// The slot and the opcode of a VALU_ISSUE or an ISSUE. They can alternate at random, so there is
     /// no branch on which it is.
     #[inline(always)]
-    fn operands(&self, layout: &Layout, recent: RecentWaves, token: u64) -> (Use, Opcode) {
-        let plain = layout.framing.is(Kind::ValuIssue, token);
+    fn operands(
+        &self,
+        layout: &Layout,
+        recent: RecentWaves,
+        Token { bits: token, kind, .. }: Token,
+    ) -> (Use, Opcode) {
+        let plain =
+            if layout.family == Family::Mi400 { is_valu_issue(token) } else { kind == Kind::ValuIssue };
         let (number, slot) = (layout.issue_opcode.of(token) as usize, layout.issue_slot.byte(token));
-        let used = if layout.family == Family::Mi400 {
-            let listed = USES_RECENT_LIST.contains(&number);
-            select_unpredictable(plain, recent.selected(token), recent.named(slot, listed))
+        let used = if layout.family != Family::Mi400 {
+            Use::unlisted(if plain { bits(7, 11).byte(token) } else { slot })
+        } else if USES_RECENT_LIST.contains(&select_unpredictable(plain, 0, number)) {
+            recent.named(slot)
         } else {
-            Use { slot: if plain { bits(7, 11).byte(token) } else { slot }, moved: 0 }
+            select_unpredictable(plain, recent.selected(token), Use::unlisted(slot))
         };
         (used, *select_unpredictable(plain, &Opcode::PLAIN_VALU, &self.opcodes.0[number % 512]))
     }
@@ -105,8 +112,8 @@ impl Simd {
         engine: &mut Engine,
         token: Token,
     ) -> bool {
+        let (used, opcode) = self.operands(layout, *recent, token);
         // Without traced waves, the list serves only to show damage.
-        let (used, opcode) = self.operands(layout, *recent, token.bits);
         let listing = traced || layout.family == Family::Mi400 && !recent.is_full();
         if listing && used.slot == EMPTY {
             return false;
@@ -140,7 +147,7 @@ impl Simd {
         if self.try_issue(layout, traced, recent, engine, token) {
             return;
         }
-        let (used, opcode) = self.operands(layout, *recent, token.bits);
+        let (used, opcode) = self.operands(layout, *recent, token);
         if used.slot == EMPTY {
             return self.selected_nothing = true;
         }

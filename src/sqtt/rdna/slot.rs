@@ -103,9 +103,11 @@ impl Slot {
     #[inline(always)]
     pub fn is_ordinary(&self, layout: &Layout, time: Cycles) -> bool {
         let list = &self.open.instructions;
-        self.flags == 0
-            && list.len() != list.capacity()
-            && if layout.ready_is_late { time > self.cut } else { time >= self.cut }
+        let in_order = || match layout.ready_is_late {
+            true => time > self.cut || list.last().is_some_and(|last| is_wait_until(last, time - 1)),
+            false => time >= self.cut,
+        };
+        self.flags == 0 && list.len() != list.capacity() && in_order()
     }
 
     #[inline(always)]
@@ -165,10 +167,11 @@ impl Slot {
     pub fn ready(&mut self, layout: &Layout, time: Cycles) {
         if layout.ready_is_late
             && self.cut > time
-            && let Some(next) = self.open.instructions.last_mut().filter(|last| last.issue() > time)
+            && let [before @ .., next] = &mut self.open.instructions[..]
+            && next.issue() > time
         {
-            // The ordinary instruction of the next cycle was applied first. A wait has no use for this.
-            if next.category != Category::Immed {
+            // The next cycle's ordinary instruction was applied first. It stalled, unless a wait took the cycle.
+            if next.category != Category::Immed && !before.last().is_some_and(|it| is_wait_until(it, time)) {
                 (next.time, next.stall, next.duration) = (time, 1, next.end() - time);
             }
         } else if self.flags == 0 {
@@ -365,4 +368,9 @@ impl Slot {
         }
         self.flags = flag::GONE;
     }
+}
+
+#[inline(always)]
+fn is_wait_until(instruction: &Instruction, time: Cycles) -> bool {
+    instruction.category == Category::Immed && instruction.issue() == time
 }

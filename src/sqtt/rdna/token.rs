@@ -60,34 +60,29 @@ impl<'a> Tokens<'a> {
         Self { reader: self.reader.until(stop.div_ceil(8)), ..self }
     }
 
-    /// Moves past a PAD and a few execution tokens, and gives at least the 24 bits that follow.
-    ///
-    /// They are most of a stream's tokens and come in no order, so this has no branch.
+    /// At least the next 60 bits, unless the stream ends within them.
     #[inline(always)]
-    pub fn peek(&mut self, layout: &Layout) -> Option<u64> {
+    pub fn peek(&self, layout: &Layout) -> Option<u64> {
         let word = self.reader.word(self.position / 8)?;
         // Tokens are whole bytes on MI400, and whole nibbles before.
-        if layout.family == Family::Mi400 {
-            return Some(word);
-        }
-        let word = word >> (self.position % 8);
-        let (word, position) =
-            select_unpredictable(word & 15 == 0, (word >> 4, self.position + 4), (word, self.position));
-        // An execution token is a byte with bits 1 to 3 set, and its delta in bits 4 and 5.
-        const BYTES: u32 = 0x0101_0101;
-        let others = !word as u32 & (0x0e * BYTES);
-        let deltas = word as u32 & others.wrapping_sub(1) & (0x30 * BYTES);
-        self.clock += Cycles::from(deltas.wrapping_mul(BYTES) >> 28);
-        let length = others.trailing_zeros() & !7;
-        self.position = position + length as usize;
-        Some(word >> length)
+        Some(if layout.family == Family::Mi400 { word } else { word >> (self.position % 8) })
     }
 
     /// Moves past the PAD tokens with which the bits from [`Self::peek`] start.
     #[inline(always)]
     pub fn pass_padding(&mut self, layout: &Layout, bits: u64) {
         let length = u32::from(layout.framing.shape(Kind::Pad).length);
-        self.position += ((bits.trailing_zeros().min(24) / length).max(1) * length) as usize;
+        self.position += ((bits.trailing_zeros().min(56) / length).max(1) * length) as usize;
+    }
+
+    /// Moves past a token of this kind, and the PAD that mostly follows one that is not whole bytes.
+    #[inline(always)]
+    pub fn pass_with_pad(&mut self, layout: &Layout, kind: Kind, bits: u64) -> Token {
+        let (token, length) = (self.pass(layout, kind, bits), layout.framing.shape(kind).length);
+        if length % 8 != 0 && layout.framing.is(Kind::Pad, bits >> length) {
+            self.position += 4;
+        }
+        token
     }
 
     /// Moves past a token of this kind, by its length and its delta.
@@ -109,8 +104,8 @@ impl<'a> Tokens<'a> {
         let (mut valu, mut other) = (*self, *self);
         valu.pass(layout, Kind::ValuIssue, bits);
         other.pass(layout, Kind::Issue, bits);
-        let is_valu = layout.framing.is(Kind::ValuIssue, bits);
-        self.position = select_unpredictable(is_valu, valu.position, other.position);
+        let is_valu = is_valu_issue(bits);
+        self.position = other.position - usize::from(is_valu) * (other.position - valu.position);
         self.clock = select_unpredictable(is_valu, valu.clock, other.clock);
         Token { bits, time: self.clock, kind: Kind::Issue, ninth_byte: 0 }
     }
@@ -149,6 +144,12 @@ impl<'a> Tokens<'a> {
         self.extending = kind == Kind::WaveStartLong && layout.is_gfx12_or_later();
         Some(token)
     }
+}
+
+/// Tells a VALU_ISSUE from an ISSUE.
+#[inline(always)]
+pub fn is_valu_issue(token: u64) -> bool {
+    token & 1 == 1
 }
 
 fn version(header: u64) -> u8 {
