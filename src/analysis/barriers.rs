@@ -40,9 +40,9 @@ impl Barriers {
         self.0.sort_unstable_by_key(|wait| (wait.workgroup, wait.arrival, wait.index));
         let mut rest = &self.0[..];
         while let Some(first) = rest.first() {
-            // Nobody leaves a barrier before everybody has arrived.
+            // Nobody leaves a barrier before everybody has arrived, but the last one's wait may start just then.
             let together =
-                |wait: &&Waiting| wait.workgroup == first.workgroup && wait.arrival < first.release;
+                |wait: &&Waiting| wait.workgroup == first.workgroup && wait.arrival <= first.release;
             let group =
                 rest.split_off(..1 + rest[1..].iter().take_while(together).count()).unwrap_or_default();
             let waves = facts.launched(Some(first.workgroup.0)).map(|launched| {

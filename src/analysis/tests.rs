@@ -276,6 +276,6 @@ fn full_barriers_name_the_wave_that_arrived_last() {
     for path in full_captures("aiter-gemm") {
         let [named, all] = check_last_arrivals(&path);
         println!("{path:?}: {named} of {all}");
-        assert!(all > 0 && 100 * named >= 50 * all);
+        assert!(all > 0 && 100 * named >= 95 * all);
     }
 }
