@@ -1,5 +1,6 @@
 //! Tells from an instruction's text what it leaves in the trace and what it means.
 
+use super::text::Text;
 use super::{Class, Role, counters, matrix};
 use crate::Chip;
 use crate::sqtt::{Category, Family};
@@ -42,59 +43,6 @@ const SCALAR_MEMORY: &[&str] = &[
 ];
 const VECTOR_MEMORY: &[&str] =
     &["buffer_", "cluster_", "dds_", "global_", "image_", "scratch_", "tbuffer_", "tensor_"];
-
-/// The text of one instruction, split at its first space.
-#[derive(Clone, Copy)]
-pub(super) struct Text<'a> {
-    pub mnemonic: &'a str,
-    operands: &'a str,
-}
-
-impl<'a> Text<'a> {
-    pub fn new(text: &'a str) -> Self {
-        let (mnemonic, operands) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        Self { mnemonic, operands }
-    }
-
-    /// Whether the mnemonic starts with one of `prefixes`.
-    pub fn is(self, prefixes: &[&str]) -> bool {
-        prefixes.iter().any(|prefix| self.mnemonic.starts_with(prefix))
-    }
-
-    /// The operands and modifiers.
-    pub fn operands(self) -> impl DoubleEndedIterator<Item = &'a str> {
-        self.operands.split([' ', '\t', ',']).filter(|operand| !operand.is_empty())
-    }
-
-    /// The value of a modifier such as `cbsz:4`.
-    pub fn modifier(self, name: &str) -> Option<&'a str> {
-        self.operands().find_map(|operand| operand.strip_prefix(name)?.strip_prefix(':'))
-    }
-
-    /// The last operand, if it is a 16-bit number.
-    pub fn immediate(self) -> Option<u16> {
-        let operand = self.operands().next_back()?;
-        match operand.strip_prefix("0x") {
-            Some(digits) => u16::from_str_radix(digits, 16).ok(),
-            None => operand.parse().or_else(|_| operand.parse().map(i16::cast_unsigned)).ok(),
-        }
-    }
-
-    fn is_branch(self) -> bool {
-        self.is(&["s_branch", "s_cbranch_"])
-    }
-
-    /// Where it goes if it is a branch at `address`. The operand counts words from the next one.
-    pub fn branch_target(self, address: u64) -> Option<u64> {
-        let words = self.is_branch().then(|| self.immediate())??.cast_signed();
-        address.checked_add_signed(4 + 4 * i64::from(words))
-    }
-
-    /// Whether the instruction after it in memory can be the next to run.
-    pub fn falls_through(self) -> bool {
-        !self.is(&["s_branch", "s_endpgm", "s_setpc", "s_set_pc", "s_rfe", "s_code_end"])
-    }
-}
 
 /// The class and the role of the instruction `text`.
 pub(super) fn classify(text: &str, family: Family, chip: Option<Chip>) -> (Class, Role) {
@@ -174,17 +122,6 @@ mod tests {
         ] {
             assert_eq!(classify(text, family, None), expected, "{text}");
         }
-    }
-
-    #[test]
-    fn branch_operands_are_signed_words() {
-        let target = |text| Text::new(text).branch_target(0x100);
-        assert_eq!(target("s_branch 2"), Some(0x10c));
-        assert_eq!(target("s_cbranch_scc1 65535"), Some(0x100));
-        assert_eq!(target("s_cbranch_scc1 -2"), Some(0xfc));
-        assert_eq!(target("s_branch 32768"), None);
-        assert_eq!(target("s_cbranch_join s4"), None);
-        assert_eq!(target("s_nop 2"), None);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Which counters an instruction raises, and which it waits for.
 
-use super::classify::Text;
+use super::text::Text;
 use super::{Class, Counter, Role};
 use crate::sqtt::{Category, Family};
 
@@ -27,10 +27,7 @@ pub(super) fn memory_role(text: Text, class: Class, family: Family) -> Option<Ro
 }
 
 fn vector_counter(text: Text, family: Family) -> Option<Counter> {
-    let returns = || {
-        text.operands().any(|operand| operand == "glc")
-            || text.modifier("th").is_some_and(|hint| hint.contains("RETURN"))
-    };
+    let returns = || text.has("glc") || text.modifier("th").is_some_and(|hint| hint.contains("RETURN"));
     let stores = text.mnemonic.contains("store") || text.mnemonic.contains("atomic") && !returns();
     match family {
         _ if text.is(&["buffer_gl0_inv", "buffer_gl1_inv", "dds_"]) => None,
@@ -54,7 +51,7 @@ pub(super) fn limits(text: Text, family: Family) -> [Option<u8>; Counter::ALL.le
     if text.mnemonic == "s_wait_idle" || text.mnemonic == "s_waitcnt" && family >= Family::Gfx12 {
         return [Some(0); Counter::ALL.len()];
     } else if text.mnemonic == "s_waitcnt" {
-        for (name, count) in text.operands().filter_map(|field| field.strip_suffix(')')?.split_once('(')) {
+        for (name, count) in text.fields() {
             set(name, count.parse().ok());
         }
     } else if let Some(name) = text.mnemonic.strip_prefix("s_waitcnt_") {

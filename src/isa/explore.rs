@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::classify::Text;
 use super::disassembly::Instruction;
 use super::objdump::Failure;
+use super::text::Text;
 
 /// One read is usual. It takes another for each branch into a further function, or to where the
 /// disassembler was out of step. What is not reached by the last stays unnamed.

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::classify::{Text, classify};
+use super::classify::classify;
 use super::explore::Draft;
 use super::readers::Names;
+use super::text::Text;
 use super::{Function, Line, Place, Program, hazard, loops};
 use crate::Chip;
 use crate::sqtt::{Family, LineId};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::classify::Text;
+use super::text::Text;
 use super::{Line, Loop};
 use crate::sqtt::LineId;
 

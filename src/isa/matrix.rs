@@ -1,7 +1,7 @@
 //! How long each matrix instruction holds its SIMD's matrix pipe.
 
 use super::PipeTime;
-use super::classify::Text;
+use super::text::Text;
 use crate::Chip;
 use crate::sqtt::Family;
 

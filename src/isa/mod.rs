@@ -22,6 +22,7 @@ mod step;
 mod stitch;
 #[cfg(test)]
 mod tests;
+mod text;
 
 pub use code::Code;
 pub(crate) use code::{Origin, Place};

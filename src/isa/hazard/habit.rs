@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::flow::Flow;
 use super::instruction::{Kind, Use, Valu};
-use super::syntax::File;
+use super::registers::File;
 
 /// Kernels start at multiples of this many bytes.
 const KERNEL_ALIGNMENT: u64 = 256;

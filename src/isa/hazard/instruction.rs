@@ -1,6 +1,7 @@
 //! What the hazard rules need to know about one instruction.
 
-use super::syntax::{Registers, Words};
+use super::registers::Registers;
+use crate::isa::text::Text;
 use crate::isa::{Line, PipeTime, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,15 +93,15 @@ pub(super) struct Instruction<'a> {
 
 impl<'a> Instruction<'a> {
     pub fn parse(line: &'a Line) -> Self {
-        let words = Words::split(&line.text);
-        let mut this = Self { opcode: words.opcode, kind: Kind::Scalar, operands: Vec::new(), traits: 0 };
-        match words.opcode.split('_').next().unwrap_or_default() {
-            "v" if words.starts_with_any(&["v_mfma", "v_smfmac"]) => this.read_matrix(&words, line.role),
-            "v" => this.read_valu(&words),
-            "buffer" | "tbuffer" | "image" => this.read_vector_memory(&words, true),
-            "global" | "flat" | "scratch" => this.read_vector_memory(&words, false),
-            "ds" => this.read_data_share(&words),
-            _ => this.read_scalar(&words),
+        let text = Text::new(&line.text);
+        let mut this = Self { opcode: text.opcode, kind: Kind::Scalar, operands: Vec::new(), traits: 0 };
+        match text.opcode.split('_').next().unwrap_or_default() {
+            "v" if text.is(&["v_mfma", "v_smfmac"]) => this.read_matrix(text, line.role),
+            "v" => this.read_valu(text),
+            "buffer" | "tbuffer" | "image" => this.read_vector_memory(text, true),
+            "global" | "flat" | "scratch" => this.read_vector_memory(text, false),
+            "ds" => this.read_data_share(text),
+            _ => this.read_scalar(text),
         }
         this
     }
@@ -123,8 +124,8 @@ impl<'a> Instruction<'a> {
     }
 
     /// Adds the register operands to which `usage` gives a use, by position.
-    fn add(&mut self, words: &Words<'a>, usage: impl Fn(usize) -> Option<Use>) {
-        let operands = words.operands.iter().enumerate().filter_map(|(position, &word)| {
+    fn add(&mut self, text: Text<'a>, usage: impl Fn(usize) -> Option<Use>) {
+        let operands = text.operands().enumerate().filter_map(|(position, word)| {
             let usage = usage(position)?;
             match word {
                 "src_vccz" | "vccz" => Some((Use::ZeroFlag, Registers::VCC)),
@@ -136,12 +137,12 @@ impl<'a> Instruction<'a> {
     }
 
     /// Adds the operands of an instruction whose first one may be its result.
-    fn add_plain(&mut self, words: &Words<'a>, has_result: bool) {
-        self.add(words, |position| Some(if has_result && position == 0 { Use::Write } else { Use::Source }));
+    fn add_plain(&mut self, text: Text<'a>, has_result: bool) {
+        self.add(text, |position| Some(if has_result && position == 0 { Use::Write } else { Use::Source }));
     }
 
-    fn read_matrix(&mut self, words: &Words<'a>, role: Role) {
-        let class = match words.opcode {
+    fn read_matrix(&mut self, text: Text<'a>, role: Role) {
+        let class = match text.opcode {
             name if name.ends_with("f64") => Gemm::Double,
             name if name.ends_with("f32") && !name.ends_with("xf32") => Gemm::Single,
             _ => Gemm::Xdl,
@@ -149,28 +150,28 @@ impl<'a> Instruction<'a> {
         let passes = if let Role::Matrix(PipeTime::Cycles(cycles)) = role { Some(cycles / 4) } else { None };
         self.kind = Kind::Matrix(class, passes);
         // A sparse MFMA adds to its destination, and has an index where the others have C.
-        let accumulator = if words.opcode.starts_with("v_smfmac") { 0 } else { 3 };
-        self.add(words, |position| (position == 0).then_some(Use::Write));
-        self.add(words, |position| match position {
+        let accumulator = if text.opcode.starts_with("v_smfmac") { 0 } else { 3 };
+        self.add(text, |position| (position == 0).then_some(Use::Write));
+        self.add(text, |position| match position {
             _ if position == accumulator => Some(Use::Accumulator),
             0 => None,
             _ => Some(Use::Source),
         });
     }
 
-    fn read_valu(&mut self, words: &Words<'a>) {
-        let valu = classify_valu(words);
+    fn read_valu(&mut self, text: Text<'a>) {
+        let valu = classify_valu(text);
         self.kind = Kind::Valu(valu);
-        self.set(Trait::Dpp, words.encoding == "dpp");
-        self.set(Trait::PartialWrite, writes_part(words));
-        self.set(Trait::Packed, first_op_sel_hi(words) == Some(true));
+        self.set(Trait::Dpp, text.encoding == "dpp");
+        self.set(Trait::PartialWrite, writes_part(text));
+        self.set(Trait::Packed, first_op_sel_hi(text) == Some(true));
 
-        let swaps = valu == Valu::SwapLanes || words.opcode == "v_swap_b32";
-        let has_carry_out = words.contains_any(&["_co_", "v_div_scale", "v_mad_u64_u32", "v_mad_i64_i32"]);
+        let swaps = valu == Valu::SwapLanes || text.opcode == "v_swap_b32";
+        let has_carry_out = text.contains_any(&["_co_", "v_div_scale", "v_mad_u64_u32", "v_mad_i64_i32"]);
         let results = if swaps || has_carry_out { 2 } else { 1 };
-        let has_mask = words.starts_with_any(&["v_cndmask", "v_addc_", "v_subb"]);
-        let last = words.operands.len().saturating_sub(1);
-        self.add(words, |position| {
+        let has_mask = text.is(&["v_cndmask", "v_addc_", "v_subb"]);
+        let last = text.operands().count().saturating_sub(1);
+        self.add(text, |position| {
             Some(match (position, valu) {
                 _ if position < results => Use::Write,
                 _ if position == results => Use::FirstSource,
@@ -183,10 +184,10 @@ impl<'a> Instruction<'a> {
 
         let reads_result = self.is(Trait::Dpp)
             || valu == Valu::WriteLane
-            || words.contains_any(&["_fmac_", "_mac_"])
-            || words.value("dst_unused") == Some("UNUSED_PRESERVE");
-        self.add(words, |position| match position {
-            0 if valu == Valu::Dot && words.opcode.contains("c_") => Some(Use::Accumulator),
+            || text.contains_any(&["_fmac_", "_mac_"])
+            || text.modifier("dst_unused") == Some("UNUSED_PRESERVE");
+        self.add(text, |position| match position {
+            0 if valu == Valu::Dot && text.opcode.contains("c_") => Some(Use::Accumulator),
             0 if reads_result => Some(Use::Source),
             0 | 1 if swaps => Some(Use::Source),
             _ => None,
@@ -197,56 +198,53 @@ impl<'a> Instruction<'a> {
     }
 
     /// Buffer and image instructions have a descriptor and put their data first; the others, their address.
-    fn read_vector_memory(&mut self, words: &Words<'a>, has_descriptor: bool) {
+    fn read_vector_memory(&mut self, text: Text<'a>, has_descriptor: bool) {
         self.kind = Kind::VectorMemory;
-        let atomic = words.opcode.contains("atomic");
-        let stores = atomic || words.opcode.contains("store");
-        let uses_lds = words.has("lds") || words.opcode.contains("_lds_");
-        let has_result = if atomic { words.has("sc0") || words.has("glc") } else { !stores && !uses_lds };
+        let atomic = text.opcode.contains("atomic");
+        let stores = atomic || text.opcode.contains("store");
+        let uses_lds = text.has("lds") || text.opcode.contains("_lds_");
+        let has_result = if atomic { text.has("sc0") || text.has("glc") } else { !stores && !uses_lds };
         self.set(Trait::Stores, stores);
         self.set(if has_descriptor { Trait::BufferLoadToLds } else { Trait::ReadsM0 }, uses_lds);
-        let offset = words.operands.get(3).and_then(|word| Registers::parse(word));
+        let offset = text.operands().nth(3).and_then(Registers::parse);
         self.set(Trait::RegisterOffset, has_descriptor && offset.is_some());
 
         let data = if has_descriptor { 0 } else { 1 + usize::from(has_result) };
-        self.add(words, |position| (has_result && position == 0).then_some(Use::Write));
-        self.add(words, |position| match position {
+        self.add(text, |position| (has_result && position == 0).then_some(Use::Write));
+        self.add(text, |position| match position {
             _ if stores && !uses_lds && position == data => Some(Use::Data),
             0 if has_result => None,
             _ => Some(Use::Source),
         });
     }
 
-    fn read_data_share(&mut self, words: &Words<'a>) {
+    fn read_data_share(&mut self, text: Text<'a>) {
         self.kind = Kind::DataShare;
-        self.set(Trait::ReadsM0, words.has("gds") || words.contains_any(&["_addtid_", "_gws_"]));
-        self.add_plain(
-            words,
-            words.contains_any(&["read", "_rtn", "permute", "swizzle", "append", "consume"]),
-        );
+        self.set(Trait::ReadsM0, text.has("gds") || text.contains_any(&["_addtid_", "_gws_"]));
+        self.add_plain(text, text.contains_any(&["read", "_rtn", "permute", "swizzle", "append", "consume"]));
     }
 
-    fn read_scalar(&mut self, words: &Words<'a>) {
-        let stores = words.contains_any(&["_store_", "_atomic_"]);
-        self.kind = if words.opcode == "s_nop" {
-            Kind::Nop(nop_states(words.operands.first().unwrap_or(&"")))
-        } else if words.starts_with_any(&["s_branch", "s_endpgm", "s_setpc", "s_rfe"]) {
+    fn read_scalar(&mut self, text: Text<'a>) {
+        let stores = text.contains_any(&["_store_", "_atomic_"]);
+        self.kind = if text.opcode == "s_nop" {
+            Kind::Nop(nop_states(text.operands().next().unwrap_or_default()))
+        } else if !text.falls_through() {
             Kind::Leave
-        } else if stores || words.contains_any(&["_load_", "s_mem", "s_dcache"]) {
+        } else if stores || text.contains_any(&["_load_", "s_mem", "s_dcache"]) {
             Kind::ScalarMemory
         } else {
             Kind::Scalar
         };
         self.set(Trait::Stores, stores);
-        let reads_m0 = words.opcode == "s_ttracedata" || words.starts_with_any(&["s_sendmsg", "s_movrel"]);
+        let reads_m0 = text.opcode == "s_ttracedata" || text.is(&["s_sendmsg", "s_movrel"]);
         self.set(Trait::ReadsM0, reads_m0);
-        let only_reads = stores || words.starts_with_any(&["s_cmp", "s_bitcmp", "s_set_gpr_idx"]);
-        self.add_plain(words, !only_reads && self.kind != Kind::Leave);
+        let only_reads = stores || text.is(&["s_cmp", "s_bitcmp", "s_set_gpr_idx"]);
+        self.add_plain(text, !only_reads && self.kind != Kind::Leave);
     }
 }
 
-fn classify_valu(words: &Words) -> Valu {
-    let name = words.opcode.split('_').nth(1).unwrap_or_default();
+fn classify_valu(text: Text) -> Valu {
+    let name = text.opcode.split('_').nth(1).unwrap_or_default();
     match name {
         "exp" | "log" | "rcp" | "rsq" | "sqrt" | "sin" | "cos" => Valu::Transcendental,
         "readlane" => Valu::ReadLane,
@@ -254,29 +252,29 @@ fn classify_valu(words: &Words) -> Valu {
         "writelane" => Valu::WriteLane,
         "permlane16" | "permlane32" => Valu::SwapLanes,
         "cmpx" => Valu::CompareToExec,
-        "div" if words.opcode.starts_with("v_div_fmas") => Valu::DivFmas,
-        "fma" | "fmac" if words.opcode.ends_with("_f64") => Valu::Fma64,
+        "div" if text.opcode.starts_with("v_div_fmas") => Valu::DivFmas,
+        "fma" | "fmac" if text.opcode.ends_with("_f64") => Valu::Fma64,
         _ if name.starts_with("dot") => Valu::Dot,
         _ => Valu::Plain,
     }
 }
 
 /// The first element of `op_sel_hi`, printed or default, if the instruction has that modifier.
-fn first_op_sel_hi(words: &Words) -> Option<bool> {
-    let default = words.starts_with_any(&["v_pk_", "v_dot2_"]);
-    (default || words.opcode.starts_with("v_fma_mix"))
-        .then(|| words.bits("op_sel_hi").next().unwrap_or(default))
+fn first_op_sel_hi(text: Text) -> Option<bool> {
+    let default = text.is(&["v_pk_", "v_dot2_"]);
+    (default || text.opcode.starts_with("v_fma_mix"))
+        .then(|| text.bits("op_sel_hi").next().unwrap_or(default))
 }
 
-fn writes_part(words: &Words) -> bool {
-    if let Some(part) = words.value("dst_sel") {
+fn writes_part(text: Text) -> bool {
+    if let Some(part) = text.modifier("dst_sel") {
         part != "DWORD"
-    } else if words.opcode.starts_with("v_cvt") && words.contains_any(&["_fp8_", "_bf8_", "_fp4_"]) {
+    } else if text.opcode.starts_with("v_cvt") && text.contains_any(&["_fp8_", "_bf8_", "_fp4_"]) {
         // A type in the middle of the name is the result's. The elements after the second pick its byte.
-        words.opcode.contains("_fp4_") || words.bits("op_sel").skip(2).any(|bit| bit)
+        text.opcode.contains("_fp4_") || text.bits("op_sel").skip(2).any(|bit| bit)
     } else {
         // Where there is an `op_sel_hi`, `op_sel` has no element for the result.
-        words.bits("op_sel").next_back() == Some(true) && first_op_sel_hi(words).is_none()
+        text.bits("op_sel").next_back() == Some(true) && first_op_sel_hi(text).is_none()
     }
 }
 

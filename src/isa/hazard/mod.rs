@@ -8,9 +8,9 @@ mod flow;
 mod habit;
 mod instruction;
 mod pattern;
+mod registers;
 mod rule;
 mod search;
-mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;

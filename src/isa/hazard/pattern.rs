@@ -1,8 +1,8 @@
 //! The language of the hazard table, and how a row is matched against two instructions.
 
 use super::instruction::{Gemm, Instruction, Kind, Trait, Use, Valu};
+use super::registers::{File, Registers};
 use super::rule::Rule;
-use super::syntax::{File, Registers};
 use crate::Chip;
 
 /// The chips whose hazards are known.

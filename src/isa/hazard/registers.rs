@@ -1,4 +1,4 @@
-//! Splits a line of disassembly into its opcode, operands and modifiers.
+//! The registers that an operand names.
 
 use std::fmt;
 
@@ -88,70 +88,10 @@ impl fmt::Display for Registers<'_> {
     }
 }
 
-/// The words of a line.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Words<'a> {
-    /// The mnemonic, less the suffix that names its encoding.
-    pub opcode: &'a str,
-    /// That suffix, such as `dpp`, or nothing.
-    pub encoding: &'a str,
-    /// The words that commas separate.
-    pub operands: Vec<&'a str>,
-    /// The words after those.
-    pub modifiers: Vec<&'a str>,
-}
-
-impl<'a> Words<'a> {
-    pub fn split(text: &'a str) -> Self {
-        // `hwreg(HW_REG_MODE, 0, 4)` is one word.
-        let mut in_parentheses = false;
-        let is_gap = |c: char| {
-            in_parentheses = c == '(' || (in_parentheses && c != ')');
-            c.is_ascii_whitespace() && !in_parentheses
-        };
-        let mut words = text.split(is_gap).filter(|word| !word.is_empty());
-        let mnemonic = words.next().unwrap_or_default();
-        let (opcode, encoding) = mnemonic
-            .rsplit_once('_')
-            .filter(|(_, suffix)| matches!(*suffix, "e32" | "e64" | "dpp" | "sdwa"))
-            .unwrap_or((mnemonic, ""));
-        let mut operands = Vec::new();
-        for word in words.by_ref() {
-            operands.push(word.trim_end_matches(','));
-            if !word.ends_with(',') {
-                break;
-            }
-        }
-        Self { opcode, encoding, operands, modifiers: words.collect() }
-    }
-
-    pub fn starts_with_any(&self, prefixes: &[&str]) -> bool {
-        prefixes.iter().any(|prefix| self.opcode.starts_with(prefix))
-    }
-
-    pub fn contains_any(&self, parts: &[&str]) -> bool {
-        parts.iter().any(|part| self.opcode.contains(part))
-    }
-
-    /// Whether it has a modifier without a value, such as `lds`.
-    pub fn has(&self, flag: &str) -> bool {
-        self.modifiers.contains(&flag)
-    }
-
-    /// The value of the modifier `name:value`.
-    pub fn value(&self, name: &str) -> Option<&'a str> {
-        self.modifiers.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix(':'))
-    }
-
-    /// The elements of a modifier such as `op_sel:[0,1]`; none if it is absent.
-    pub fn bits(&self, name: &str) -> impl DoubleEndedIterator<Item = bool> + use<'a> {
-        self.value(name).unwrap_or_default().bytes().filter(u8::is_ascii_digit).map(|digit| digit == b'1')
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::isa::text::Text;
 
     fn random_registers(rng: &mut fastrand::Rng) -> Registers<'static> {
         let (file, count) = rng
@@ -190,8 +130,8 @@ mod tests {
                 expected.push(parsed);
             }
             let text = format!("v_op_f16_e64 {} op_sel_hi:[1,1] op_sel:[0,1] clamp", printed.join(", "));
-            let words = Words::split(&text);
-            let parsed: Vec<_> = words.operands.iter().map(|word| Registers::parse(word)).collect();
+            let words = Text::new(&text);
+            let parsed: Vec<_> = words.operands().map(Registers::parse).collect();
             assert_eq!((words.opcode, words.encoding, parsed), ("v_op_f16", "e64", expected), "{text}");
             assert!(words.has("clamp") && words.bits("op_sel").eq([false, true]), "{text}");
         }
