@@ -189,6 +189,18 @@ fn packet_loss_leaves_instructions_unnamed_up_to_the_next_anchor() {
 }
 
 #[test]
+fn a_wave_whose_start_was_missed_gets_no_names() {
+    let (sample, early) = (&SAMPLES[2], encoder::Location::new(1, 3, 9));
+    let mut stream = Stream::with_header(sample.engine(0).header);
+    stream.at(100).valu(early).at(120).valu(early).at(200).wave_end(early);
+    let run = sample.engine(0).run_into(stream, &sample.program());
+    let reading = Reading::of(folder_of(&sample.listing(), &[(0, 1, &run.bytes)]).path());
+    assert!(reading.instructions().all(|it| it.line.is_none() == (it.time < 200)));
+    assert!(reading.instructions().any(|it| it.time < 200));
+    assert!(matches!(&reading.diagnosis.notes[..], [note] if note.contains("began before the trace")));
+}
+
+#[test]
 fn damage_is_reported_and_names_stop_there() {
     let mut rng = fastrand::Rng::with_seed(1);
     for sample in &SAMPLES[2..] {

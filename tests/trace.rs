@@ -226,6 +226,10 @@ fn a_selection_that_matches_nothing_lists_what_there_is() {
             "{error}"
         );
     }
+    let late = selected(folder.path(), |it| (it.dispatches, it.from) = ("7".parse().ok(), Some(100_000)));
+    let error = late.err().unwrap().to_string();
+    let end: i64 = error.rsplit(' ').next().unwrap().parse().unwrap();
+    assert!(error.contains("without --from and --to it has dispatches 7;") && end < 100_000, "{error}");
     assert!(errors[6].ends_with("SIMDs 0-3; slots 0-1"), "{}", errors[6]);
 }
 

@@ -74,11 +74,18 @@ impl Trace {
         let lacks_code =
             |(stream, facts): (&Stream, &Facts)| facts.instructions > 0 && self.code_of(stream).is_none();
         let lacks_chip = |facts: &Facts| facts.dispatches.iter().any(|it| it.dispatch.lds_bytes.is_none());
+        let began_early = |facts: &Facts| {
+            facts.missed_a_start && facts.unnamed > 0 && facts.losses == 0 && facts.first_damage.is_none()
+        };
         let assumed = self.assumptions;
         let notes = [
             (self.code.is_some() && streams().any(lacks_code)).then_some(
                 "no code was found, so instructions are named by category; keep the code objects (*.out) or \
                  ui_output_* beside the trace, or pass --code-object",
+            ),
+            facts.iter().any(began_early).then_some(
+                "some waves began before the trace did, so their instructions are not named; \
+                 --att-serialize-all keeps other kernels out",
             ),
             facts
                 .iter()
@@ -154,9 +161,24 @@ impl Trace {
 
     /// Lists what there is. `facts` are those of the streams that were read, if any were.
     pub(super) fn nothing_selected(&self, facts: &[Facts]) -> Error {
-        let everything = Options { selection: Selection::default(), ..self.options.clone() };
-        let inventory = match Trace::new(self.capture.clone(), &everything) {
-            Ok(all) => all.inventory(),
+        let inventory = |selection| {
+            Trace::new(self.capture.clone(), &Options { selection, ..self.options.clone() })
+                .map(|it| it.inventory())
+        };
+        // Timestamps count from the start of what else is selected, so a window is judged against that.
+        let Selection { from, to, dispatches, kernel, engines, .. } = &self.options.selection;
+        let is_relative =
+            from.or(*to).is_some() && (dispatches.is_some() || kernel.is_some() || engines.is_some());
+        let (subject, scope) = if is_relative {
+            (
+                "without --from and --to it",
+                Selection { from: None, to: None, ..self.options.selection.clone() },
+            )
+        } else {
+            ("it", Selection::default())
+        };
+        let inventory = match inventory(scope) {
+            Ok(inventory) => inventory,
             Err(error) => return error,
         };
         let slots = facts.iter().fold(0, |slots, facts| slots | facts.traced_slots);
@@ -167,7 +189,7 @@ impl Trace {
         let traced = if slots.is_empty() { String::new() } else { format!("; SIMDs {simds}; slots {slots}") };
         Error::unusable(
             self.capture.path.display(),
-            format!("nothing matches the selection; it has {inventory}{traced}"),
+            format!("nothing matches the selection; {subject} has {inventory}{traced}"),
         )
     }
 

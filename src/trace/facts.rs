@@ -52,6 +52,8 @@ pub(crate) struct Facts {
     pub traced_waves: u64,
     pub cut_off_waves: u64,
     pub traced_instructions: u64,
+    /// Some of those instructions are of a wave whose start the trace lacks.
+    pub missed_a_start: bool,
     /// A bit for each [`Location::slot_index`] that had a traced wave.
     pub traced_slots: u128,
     /// Selected instructions, and those of them that have no line although there is code.
@@ -83,6 +85,7 @@ impl Facts {
             traced_waves: 0,
             cut_off_waves: 0,
             traced_instructions: 0,
+            missed_a_start: false,
             traced_slots: 0,
             instructions: 0,
             unnamed: 0,
@@ -167,6 +170,7 @@ impl Facts {
         for run in &batch.runs {
             self.traced_waves += u64::from(run.first);
             self.cut_off_waves += u64::from(matches!(run.then, Then::CutOff { .. }));
+            self.missed_a_start |= run.wave.start_missed && !run.instructions.is_empty();
             self.traced_slots |= 1 << run.wave.location.slot_index();
         }
     }
