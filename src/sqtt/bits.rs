@@ -66,7 +66,10 @@ impl<'a> Reader<'a> {
     /// The eight bytes at `offset`, unless the stream ends within them.
     #[inline(always)]
     pub fn word(self, offset: usize) -> Option<u64> {
-        self.0.get(offset..offset + 8)?.try_into().ok().map(u64::from_le_bytes)
+        if offset >= self.0.len().saturating_sub(7) {
+            return None;
+        }
+        self.0[offset..].first_chunk().copied().map(u64::from_le_bytes)
     }
 
     /// The pairs of bytes from `offset` on.

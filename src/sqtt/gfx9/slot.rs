@@ -67,7 +67,9 @@ pub struct Shared {
     pub seen_replay: bool,
 }
 
+/// Its size is a power of two, so that a token finds it with a shift.
 #[derive(Default)]
+#[repr(align(512))]
 pub struct Slot {
     pub mode: Mode,
     pub open: OpenWave,

@@ -52,10 +52,6 @@ impl<'a> Stream<'a> {
             Family::Mi400 => Self::reader::<3>,
         };
         let end = read(self, engine, stop);
-        if std::mem::take(&mut self.simd.selected_nothing) {
-            let offset = self.tokens.position / 8;
-            engine.damage(self.tokens.clock, offset - 1, offset, false);
-        }
         Reached { offset: self.tokens.position / 8, clock: self.tokens.clock, end }
     }
 
@@ -72,7 +68,7 @@ impl<'a> Stream<'a> {
     fn read_as<const LAYOUT: usize, const TRACED: bool>(&mut self, engine: &mut Engine, stop: usize) -> bool {
         let layout = LAYOUTS[LAYOUT];
         let mut end = false;
-        while !end && self.tokens.position < stop && !self.simd.selected_nothing {
+        while !end && self.tokens.position < stop {
             if !self.tokens.extending && self.tokens.position >= self.readied {
                 self.read_ordinary::<LAYOUT, TRACED>(engine, stop);
             }
@@ -98,7 +94,8 @@ impl<'a> Stream<'a> {
         let (layout, simd) = (LAYOUTS[LAYOUT], &mut self.simd);
         let (mut tokens, mut recent) = (self.tokens.until(stop), self.recent);
         let mi400 = layout.family == Family::Mi400;
-        while let Some(bits) = tokens.peek(layout) {
+        let mut bits = tokens.peek(layout).unwrap_or_default();
+        while let Some(fresh) = tokens.peek(layout) {
             let (is, mut after) = (|kind| layout.framing.is(kind, bits), tokens);
             let applied = if is(Kind::AluExec) || is(Kind::MemExec) {
                 // The two have the same shape.
@@ -143,7 +140,9 @@ impl<'a> Stream<'a> {
             if !applied {
                 break;
             }
-            tokens = after;
+            // None of these is longer than 24 bits, so the next one has been read with it. That takes
+            // the wait for memory out of every second step.
+            (bits, tokens) = (fresh >> (after.position - tokens.position), after);
         }
         (self.tokens.position, self.tokens.clock, self.recent) = (tokens.position, tokens.clock, recent);
     }
@@ -154,7 +153,12 @@ impl<'a> Stream<'a> {
             self.apply_late_readies(layout);
         }
         match token.kind {
-            Kind::ValuIssue | Kind::Issue => self.simd.issue(layout, traced, &mut self.recent, engine, token),
+            Kind::ValuIssue | Kind::Issue => {
+                if !self.simd.issue(layout, traced, &mut self.recent, engine, token) {
+                    let end = self.tokens.position / 8;
+                    engine.damage(token.time, end - 1, end, false);
+                }
+            }
             Kind::WaveReady if self.tokens.position > self.readied => self.simd.ready(layout, token),
             _ => self.simd.apply(layout, engine, token),
         }

@@ -23,8 +23,6 @@ pub struct Simd {
     header: u64,
     /// The traced SIMD, with slot 0.
     traced: Location,
-    /// A VALU_ISSUE selected an empty position of the list of recent waves.
-    pub selected_nothing: bool,
     saved: FxHashMap<Location, Resident>,
     cluster: u8,
     cluster_ends: bool,
@@ -47,7 +45,6 @@ impl Simd {
             opcodes: Opcodes::new(layout, 0),
             header: 0,
             traced: Location::default(),
-            selected_nothing: false,
             saved: FxHashMap::default(),
             cluster: 0,
             cluster_ends: false,
@@ -134,7 +131,7 @@ impl Simd {
         true
     }
 
-    /// Applies any VALU_ISSUE or ISSUE.
+    /// Applies any VALU_ISSUE or ISSUE, or gives `false` if it selects an empty position of `recent`.
     #[inline(always)]
     pub fn issue(
         &mut self,
@@ -143,19 +140,20 @@ impl Simd {
         recent: &mut RecentWaves,
         engine: &mut Engine,
         token: Token,
-    ) {
+    ) -> bool {
         if self.try_issue(layout, traced, recent, engine, token) {
-            return;
+            return true;
         }
         let (used, opcode) = self.operands(layout, *recent, token);
         if used.slot == EMPTY {
-            return self.selected_nothing = true;
+            return false;
         }
         recent.apply(used);
         match token.kind {
             Kind::ValuIssue => self.slot(used.slot).valu_issued(token.time, engine),
             _ => self.slot(used.slot).issued(opcode, token.time, layout.barrier_is_arrival, engine),
         }
+        true
     }
 
     /// Applies an IMMED_ONE if it is an ordinary one, and says whether it was.

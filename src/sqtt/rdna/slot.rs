@@ -28,6 +28,8 @@ mod flag {
     pub const KEEPS_STATES: u8 = 128;
 }
 
+/// Its size is a power of two, so that a token finds it with a shift.
+#[repr(align(256))]
 pub struct Slot {
     flags: u8,
     state: State,

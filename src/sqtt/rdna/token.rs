@@ -72,7 +72,7 @@ impl<'a> Tokens<'a> {
     #[inline(always)]
     pub fn pass_padding(&mut self, layout: &Layout, bits: u64) {
         let length = u32::from(layout.framing.shape(Kind::Pad).length);
-        self.position += ((bits.trailing_zeros().min(56) / length).max(1) * length) as usize;
+        self.position += ((bits.trailing_zeros().min(24) / length).max(1) * length) as usize;
     }
 
     /// Moves past a token of this kind, and the PAD that mostly follows one that is not whole bytes.
