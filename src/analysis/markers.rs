@@ -84,6 +84,11 @@ impl Markers {
         Self { table: table.filter(|table| !table.has_clock), ..Self::default() }
     }
 
+    /// Whether the latest marker has one word of data, which is yet to come.
+    pub fn awaits_sole_word(&self) -> bool {
+        (self.payload_words, self.payload_left) == (1, 1)
+    }
+
     pub fn read(&mut self, word: u32) -> Meaning {
         let Some(table) = &self.table else { return Meaning::Value };
         if self.payload_left > 0 {

@@ -173,6 +173,13 @@ impl Trace {
         Ok(reader.into_facts())
     }
 
+    /// The indices of the streams of each recording.
+    pub(crate) fn recordings(&self) -> impl Iterator<Item = Range<usize>> {
+        let recordings =
+            self.streams.chunk_by(|one, next| (one.gpu, one.recording) == (next.gpu, next.recording));
+        recordings.scan(0, |end, streams| Some(std::mem::replace(end, *end + streams.len())..*end))
+    }
+
     pub(crate) fn bytes(&self, stream: &Stream) -> Result<Bytes> {
         stream.engine.source.read()
     }
