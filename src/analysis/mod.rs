@@ -38,6 +38,18 @@ pub(crate) struct Findings {
     pub untimed: Vec<Option<u32>>,
 }
 
+impl Findings {
+    fn clear(&mut self) {
+        let Self { links, in_flight, last_arrivals, pipe, loops, untimed } = self;
+        links.clear();
+        in_flight.clear();
+        last_arrivals.clear();
+        pipe.clear();
+        loops.clear();
+        untimed.clear();
+    }
+}
+
 /// Follows the traced waves of one stream.
 #[derive(Default)]
 pub(crate) struct Analysis {
@@ -59,15 +71,7 @@ struct WaveState {
 impl Analysis {
     /// Takes the next batch of a [`Reader`](crate::trace::Reader).
     pub fn add(&mut self, batch: &Batch, program: &Program, facts: &Facts) -> &Findings {
-        let Findings { links, in_flight, last_arrivals, pipe, loops, untimed } = &mut self.findings;
-        (
-            links.clear(),
-            in_flight.clear(),
-            last_arrivals.clear(),
-            pipe.clear(),
-            loops.clear(),
-            untimed.clear(),
-        );
+        self.findings.clear();
         if !program.lines.is_empty() {
             self.waves.resize_with(Location::SLOTS, WaveState::default);
             batch.runs.iter().for_each(|run| self.add_named(batch, run, program, facts.family));

@@ -17,6 +17,9 @@ const MOST_NAMED: usize = 3;
 /// Trace stalls above this share of a stream's time distort it.
 const TOLERATED_STALL_SHARE: f64 = 0.01;
 
+/// Describes one kind of trouble, if a stream has it.
+type Trouble<'a> = &'a dyn Fn(&Facts, &Advice) -> Option<String>;
+
 /// What the user should know about a capture, one line each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -49,8 +52,7 @@ impl Trace {
         if total(|facts| facts.traced_instructions) == 0 {
             warnings.push(self.no_instructions(facts));
         }
-        let troubles: [&dyn Fn(&Facts, &Advice) -> Option<String>; 5] =
-            [&damaged, &cut_off, &lossy, &stalled, &|facts, _| self.unnamed(facts)];
+        let troubles: [Trouble; 5] = [&damaged, &cut_off, &lossy, &stalled, &|facts, _| self.unnamed(facts)];
         for trouble in troubles {
             let streams = self.streams.iter().zip(facts);
             let mut found = streams.filter_map(|(stream, facts)| {
