@@ -78,18 +78,24 @@ impl<'a> Stream<'a> {
     #[inline(never)]
     fn read_ordinary(&mut self, stop: usize) {
         let mut tokens = self.tokens.until(stop);
-        while let Some(token) = tokens.peek() {
+        let mut next = tokens.peek();
+        while let Some(token) = next {
             let slot = &mut self.slots[traced::SIMD_AND_SLOT.of(token) as usize];
+            // Each arm first asks for the next token, so that a wrong guess at its type shows early.
             match token as usize & 15 {
                 token::INSTRUCTION if slot.mode == Mode::Running => {
                     tokens.pass(token::INSTRUCTION, token);
-                    slot.executed(token, tokens.clock, &mut self.shared);
+                    let time = tokens.clock;
+                    next = tokens.peek();
+                    slot.executed(token, time, &mut self.shared);
                 }
                 token::ISSUE => {
                     tokens.pass(token::ISSUE, token);
-                    self.issue(token, tokens.clock);
+                    let time = tokens.clock;
+                    next = tokens.peek();
+                    self.issue(token, time);
                 }
-                token::MISC => {}
+                token::MISC => next = tokens.peek(),
                 _ => break,
             }
         }

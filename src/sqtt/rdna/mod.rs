@@ -1,4 +1,4 @@
-//! The decoder for gfx10, gfx11, gfx12 and MI400: one loop, and a [`Layout`] for each family.
+//! The decoder for gfx10, gfx11, gfx12 and MI400: the same code, and a [`Layout`] for each family.
 
 mod layout;
 mod opcode;
@@ -45,24 +45,20 @@ impl<'a> Stream<'a> {
 
     pub fn read(&mut self, engine: &mut Engine, bytes: usize) -> Reached {
         let stop = self.tokens.position.saturating_add(bytes.saturating_mul(8));
-        let read = match self.family {
-            Family::Gfx9 | Family::Gfx10 => Self::reader::<0>,
-            Family::Gfx11 => Self::reader::<1>,
-            Family::Gfx12 => Self::reader::<2>,
-            Family::Mi400 => Self::reader::<3>,
+        let end = match (self.family, engine.traces_instructions) {
+            (Family::Gfx9 | Family::Gfx10, true) => self.read_as::<0, true>(engine, stop),
+            (Family::Gfx9 | Family::Gfx10, false) => self.read_as::<0, false>(engine, stop),
+            (Family::Gfx11, true) => self.read_as::<1, true>(engine, stop),
+            (Family::Gfx11, false) => self.read_as::<1, false>(engine, stop),
+            (Family::Gfx12, true) => self.read_as::<2, true>(engine, stop),
+            (Family::Gfx12, false) => self.read_as::<2, false>(engine, stop),
+            (Family::Mi400, true) => self.read_as::<3, true>(engine, stop),
+            (Family::Mi400, false) => self.read_as::<3, false>(engine, stop),
         };
-        let end = read(self, engine, stop);
         Reached { offset: self.tokens.position / 8, clock: self.tokens.clock, end }
     }
 
-    fn reader<const LAYOUT: usize>(&mut self, engine: &mut Engine, stop: usize) -> bool {
-        match engine.traces_instructions {
-            true => self.read_as::<LAYOUT, true>(engine, stop),
-            false => self.read_as::<LAYOUT, false>(engine, stop),
-        }
-    }
-
-    /// Gives whether the stream has ended. Each layout gets its own copy of the loops, in which it is
+    /// Gives whether the stream has ended. Each of the [`LAYOUTS`] gets its own copy of the loops, in which it is
     /// constants, and another that leaves out the `TRACED` waves.
     #[inline(never)]
     fn read_as<const LAYOUT: usize, const TRACED: bool>(&mut self, engine: &mut Engine, stop: usize) -> bool {
@@ -102,23 +98,14 @@ impl<'a> Stream<'a> {
                 after.pass(layout, Kind::AluExec, bits);
                 true
             } else if mi400 && layout.framing.is_any_issue(bits) {
-                simd.try_issue(layout, TRACED, &mut recent, engine, after.pass_any_issue(layout, bits))
+                let token = after.pass_any_issue(layout, bits);
+                simd.try_issue(layout, TRACED, &mut recent, engine, token)
             } else if !mi400 && is(Kind::ValuIssue) {
-                simd.try_issue(
-                    layout,
-                    TRACED,
-                    &mut recent,
-                    engine,
-                    after.pass_with_pad(layout, Kind::ValuIssue, bits),
-                )
+                let token = after.pass_with_pad(layout, Kind::ValuIssue, bits);
+                simd.try_issue(layout, TRACED, &mut recent, engine, token)
             } else if !mi400 && is(Kind::Issue) {
-                simd.try_issue(
-                    layout,
-                    TRACED,
-                    &mut recent,
-                    engine,
-                    after.pass_with_pad(layout, Kind::Issue, bits),
-                )
+                let token = after.pass_with_pad(layout, Kind::Issue, bits);
+                simd.try_issue(layout, TRACED, &mut recent, engine, token)
             } else if is(Kind::WaveReady) {
                 let token = after.pass(layout, Kind::WaveReady, bits);
                 if TRACED {
