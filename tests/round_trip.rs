@@ -360,3 +360,39 @@ fn a_short_realtime_reading_on_gfx9_carries_into_the_high_half() {
     let samples = pick!(decoded, Record::Realtime(sample) => (sample.time, sample.ticks));
     assert_eq!(samples, [(100, 0x7_ffff_fff0), (900, 0x8_0000_0018)]);
 }
+
+#[test]
+fn an_issue_that_never_gets_its_type_stays_unfinished_on_gfx9() {
+    let (wave, mut stream) = (Location::slot(2), Stream::new(Family::Gfx9));
+    stream.dispatch(&Dispatch::new(0x1000)).at(100).wave_start(wave);
+    // More than a slot remembers.
+    let times = (0..70).map(|n| 200 + 16 * n);
+    for time in times.clone() {
+        stream.at(time - 8).ready(&[wave]).at(time).issue_only(wave);
+    }
+    let cut_off = stream.finish();
+    for bytes in [cut_off, stream.at(2000).wave_end(wave).finish()] {
+        let unfinished: Vec<_> = times.clone().map(|time| (Category::Unfinished, time, 0, 0)).collect();
+        assert_eq!(decode(&bytes, &mut Rng::with_seed(0)).waves[0].instructions, unfinished);
+    }
+}
+
+/// States send every instruction the long way round, so this compares the two ways on odd input.
+#[test]
+fn flipped_bits_give_the_same_instructions_with_and_without_states() {
+    for_each_case(|family, rng| {
+        let mut bytes = random_run(family, rng).2.bytes;
+        for _ in 0..1 << rng.u8(..7) {
+            let at = rng.usize(bytes.len() / 4..bytes.len());
+            bytes[at] ^= 1 << rng.u8(..8);
+        }
+        let [without, with] = [false, true].map(|states| {
+            let options = Options { states, batch_bytes: usize::MAX, ..Options::default() };
+            let mut batch = Batch::default();
+            assert_eq!(Decoder::with_options(&bytes, options).unwrap().next_batch(&mut batch), Ok(true));
+            batch.instructions
+        });
+        assert!(!without.is_empty() && without == with);
+        assert!(without.iter().all(|it| it.stall >= 0 && it.duration >= 0));
+    });
+}
