@@ -27,6 +27,22 @@ pub enum Error {
         /// What is wrong with it and, where known, what to do.
         cause: String,
     },
+    /// A capture is sound, but no wave ran on a traced engine.
+    #[error("{file}: holds no waves: the grid did not reach the traced engine; {advice}")]
+    NoWaves {
+        /// The capture's path.
+        file: String,
+        /// What to change.
+        advice: String,
+    },
+    /// The selection leaves out all of a capture.
+    #[error("{file}: nothing matches the selection; {inventory}")]
+    NothingSelected {
+        /// The capture's path.
+        file: String,
+        /// What there is to select.
+        inventory: String,
+    },
 }
 
 impl Error {

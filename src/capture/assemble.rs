@@ -84,6 +84,7 @@ pub(super) struct ProcessKey {
 /// A recording, and what is known of the GPU that made it.
 pub(super) struct Described {
     pub owner: Owner,
+    pub home: PathBuf,
     pub chip: Option<Chip>,
     pub top_clock_mhz: Option<f64>,
     pub recording: Recording,
@@ -92,8 +93,8 @@ pub(super) struct Described {
 /// The GPUs that made `recordings`. Their labels name folders relative to the canonical path `root`.
 pub(super) fn gpus(recordings: Vec<Described>, root: Option<&Path>) -> Vec<Gpu> {
     let mut gpus: BTreeMap<Owner, Gpu> = BTreeMap::new();
-    for Described { owner, chip, top_clock_mhz, recording } in recordings {
-        let new = Gpu { label: String::new(), process: 0, chip, top_clock_mhz, recordings: Vec::new() };
+    for Described { owner, home, chip, top_clock_mhz, recording } in recordings {
+        let new = Gpu { label: String::new(), process: 0, chip, top_clock_mhz, recordings: Vec::new(), home };
         let gpu = gpus.entry(owner).or_insert(new);
         gpu.chip = gpu.chip.or(chip);
         gpu.recordings.push(recording);

@@ -148,6 +148,7 @@ fn from_names(group: &Group) -> Described {
     let stem = stem(&text, dispatch);
     Described {
         owner: Owner { process, gpu, family: Some(first.family) },
+        home: first.place.folder.clone().unwrap_or_default(),
         chip: None,
         top_clock_mhz: None,
         recording: Recording { stem, dispatch, kernel, engines: group.engines(), ..Recording::default() },

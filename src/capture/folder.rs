@@ -75,7 +75,7 @@ impl Folder {
                 let kept = self.ui_outputs.entry(numbers).or_insert_with(|| path.clone());
                 *kept = path.min(kept.clone());
             }
-        } else if matches!(name.extension(), "pkl" | "pickle") {
+        } else if name.is_pickle() {
             self.pickles.push(self.path.join(&file_name));
         }
     }

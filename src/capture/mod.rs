@@ -12,14 +12,17 @@ mod rocprofv2;
 mod rocprofv3;
 mod scan;
 mod source;
+mod split;
 mod timeline;
 mod tinygrad;
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::open::open_all;
 pub use self::source::Source;
+pub use self::split::{Share, split};
 pub(crate) use self::timeline::is_timeline;
 use crate::Chip;
 
@@ -49,6 +52,17 @@ pub struct Gpu {
     pub top_clock_mhz: Option<f64>,
     /// In the order of their dispatch numbers. Never empty.
     pub recordings: Vec<Recording>,
+    /// The canonical path of the folder with its streams, or of their profile; empty for a pipe.
+    home: PathBuf,
+}
+
+impl Gpu {
+    /// The numbers that the dispatches of a recording may have: up to the first of the next one.
+    pub(crate) fn dispatches(&self, recording: usize) -> RangeInclusive<u64> {
+        let first_of = |index: usize| Some(self.recordings.get(index)?.dispatch.unwrap_or(index as u64 + 1));
+        let first = first_of(recording).unwrap_or_default();
+        first..=first_of(recording + 1).map_or(u64::MAX, |next| next.saturating_sub(1).max(first))
+    }
 }
 
 /// The streams that were recorded together: one dispatch, or a few consecutive ones.

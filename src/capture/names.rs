@@ -70,6 +70,10 @@ impl<'a> FileName<'a> {
         self.text.rsplit_once('.').map_or(self.text, |(stem, _)| stem)
     }
 
+    pub fn is_pickle(&self) -> bool {
+        matches!(self.extension(), "pkl" | "pickle")
+    }
+
     /// Whether the file is plainly something other than a stream or a profile.
     pub fn rules_out_a_trace(&self) -> bool {
         // Sites that take few kinds of attachment make people append an extension.

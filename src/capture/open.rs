@@ -199,6 +199,7 @@ fn describe_profile(place: &Place, gpus: &[Gpu]) -> Vec<Described> {
     recordings
         .map(|(gpu, recording)| Described {
             owner: Owner { process: process.clone(), gpu: gpu.label.clone(), family: None },
+            home: place.folder.as_ref().map(|folder| folder.join(&process.name)).unwrap_or_default(),
             chip: gpu.chip,
             top_clock_mhz: None,
             recording: recording.clone(),

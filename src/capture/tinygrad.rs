@@ -213,6 +213,7 @@ impl Device {
             dispatches.map(|dispatch| dispatch.into_recording(&device.programs)).collect();
         recordings.sort_by_key(|recording| recording.dispatch);
         (!recordings.is_empty()).then_some(Gpu {
+            home: Default::default(),
             label,
             process: 0,
             chip: device.chip,

@@ -44,8 +44,8 @@ impl Trace {
         }
         if total(|facts| facts.waves + facts.traced_waves) == 0 {
             let (advice, hint) = (self.advice(&self.streams[0]).no_waves, self.sibling_hint());
-            let cause = format!("holds no waves: the grid did not reach the traced engine; {advice}{hint}");
-            return Err(Error::unusable(self.capture.path.display(), cause));
+            let file = self.capture.path.display().to_string();
+            return Err(Error::NoWaves { file, advice: format!("{advice}{hint}") });
         }
 
         let mut warnings = [&self.capture.warnings[..], &self.left_out].concat();
@@ -189,10 +189,8 @@ impl Trace {
         let [simds, slots] = [|it: Location| it.simd, |it: Location| it.slot]
             .map(|field| Numbers::from_iter(traced().map(field).map(u64::from)));
         let traced = if slots.is_empty() { String::new() } else { format!("; SIMDs {simds}; slots {slots}") };
-        Error::unusable(
-            self.capture.path.display(),
-            format!("nothing matches the selection; {subject} has {inventory}{traced}"),
-        )
+        let file = self.capture.path.display().to_string();
+        Error::NothingSelected { file, inventory: format!("{subject} has {inventory}{traced}") }
     }
 
     fn inventory(&self) -> String {

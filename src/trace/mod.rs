@@ -261,32 +261,17 @@ impl Trace {
 
 /// The streams that may hold something selected, as far as that shows without reading them.
 fn selected_streams(capture: &Capture, selection: &Selection) -> Vec<Stream> {
-    let mut streams = Vec::new();
-    for (gpu, recordings) in capture.gpus.iter().map(|gpu| &gpu.recordings).enumerate() {
-        let first_dispatch = |index: usize| Some(recordings.get(index)?.dispatch.unwrap_or(index as u64 + 1));
-        for (recording, engines) in recordings.iter().map(|recording| &recording.engines).enumerate() {
-            // A recording may hold further dispatches, up to the first of the next one.
-            let first = first_dispatch(recording).unwrap_or_default();
-            let last =
-                first_dispatch(recording + 1).map_or(u64::MAX, |next| next.saturating_sub(1).max(first));
-            if selection.dispatches.as_ref().is_some_and(|numbers| !numbers.overlaps(first..=last)) {
-                continue;
-            }
-            streams.extend(engines.iter().filter(|engine| selection.has_engine(engine.se)).map(|engine| {
-                Stream {
-                    gpu,
-                    recording,
-                    engine: engine.clone(),
-                    ruler: Ruler::default(),
-                    shift: 0,
-                    window: Cycles::MIN..Cycles::MAX,
-                    keeps_time: true,
-                    survey: None,
-                    first_dispatch: first,
-                    size: engine.source.size_hint(),
-                }
-            }));
-        }
-    }
-    streams
+    let stream = |(gpu, recording, engine): (usize, usize, &Engine)| Stream {
+        gpu,
+        recording,
+        engine: engine.clone(),
+        ruler: Ruler::default(),
+        shift: 0,
+        window: Cycles::MIN..Cycles::MAX,
+        keeps_time: true,
+        survey: None,
+        first_dispatch: *capture.gpus[gpu].dispatches(recording).start(),
+        size: engine.source.size_hint(),
+    };
+    selection.engines_of(capture).map(stream).collect()
 }

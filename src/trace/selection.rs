@@ -6,7 +6,9 @@ use std::str::FromStr;
 
 use regex::Regex;
 
+use crate::capture::{Capture, Engine, Share};
 use crate::sqtt::Location;
+use crate::{Error, Result};
 
 /// A part of a capture. The default is all of it, and each field narrows it further.
 #[derive(Clone, Debug, Default)]
@@ -29,8 +31,43 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub(super) fn has_engine(&self, se: u32) -> bool {
-        allows(&self.engines, se.into())
+    /// The engines that may hold something selected, as far as that shows without reading them.
+    /// Each comes with the indices of its GPU and its recording.
+    pub fn engines_of<'a>(&self, capture: &'a Capture) -> impl Iterator<Item = (usize, usize, &'a Engine)> {
+        capture.gpus.iter().enumerate().flat_map(move |(gpu_index, gpu)| {
+            gpu.recordings.iter().enumerate().flat_map(move |(index, recording)| {
+                let engines =
+                    recording.engines.iter().filter(move |it| self.may_hold(gpu.dispatches(index), it));
+                engines.map(move |engine| (gpu_index, index, engine))
+            })
+        })
+    }
+
+    /// Whether `share` has such an engine.
+    pub fn may_match(&self, share: &Share) -> bool {
+        self.engines_of(&share.capture).any(|(_, _, engine)| self.may_hold(share.dispatches.clone(), engine))
+    }
+
+    /// `capture` with only those engines. It fails if there are none.
+    pub fn narrow(&self, mut capture: Capture) -> Result<Capture> {
+        for gpu in &mut capture.gpus {
+            for index in 0..gpu.recordings.len() {
+                let dispatches = gpu.dispatches(index);
+                gpu.recordings[index].engines.retain(|engine| self.may_hold(dispatches.clone(), engine));
+            }
+            gpu.recordings.retain(|recording| !recording.engines.is_empty());
+        }
+        capture.gpus.retain(|gpu| !gpu.recordings.is_empty());
+        if capture.gpus.is_empty() {
+            let inventory = "without it, each stream's first line gives its numbers".to_owned();
+            return Err(Error::NothingSelected { file: capture.path.display().to_string(), inventory });
+        }
+        Ok(capture)
+    }
+
+    fn may_hold(&self, dispatches: RangeInclusive<u64>, engine: &Engine) -> bool {
+        allows(&self.engines, engine.se.into())
+            && self.dispatches.as_ref().is_none_or(|numbers| numbers.overlaps(dispatches))
     }
 
     pub(super) fn has_slot(&self, location: Location) -> bool {
@@ -69,6 +106,11 @@ impl Numbers {
         self.overlaps(number..=number)
     }
 
+    /// The numbers that are in either set.
+    pub fn union(self, other: Self) -> Self {
+        Self([self.0, other.0].concat())
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -90,7 +132,7 @@ impl FromIterator<u64> for Numbers {
 impl FromStr for Numbers {
     type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             let first = first.trim().parse().ok()?;

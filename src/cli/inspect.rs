@@ -1,0 +1,84 @@
+//! The jobs that print their result.
+
+use std::io::{self, BufWriter, Write};
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+use serde::Serialize;
+use tt2perfetto::{Diff, Error, Result, Statistics, Summary, dump};
+
+use super::args::{Args, DiffArgs, DumpArgs, SummaryArgs};
+use super::reading::Reading;
+
+pub const STANDARD_OUTPUT: &str = "standard output";
+
+pub fn summary(reading: &Reading, args: &SummaryArgs) -> Result<()> {
+    if args.csv {
+        let statistics = reading.read_only(&args.input, Statistics::of)?;
+        reading.console.diagnosis(statistics.diagnosis());
+        return print(|out| statistics.write_csv(out));
+    }
+    let summary =
+        reading.read_only(&args.input, if args.hazards { Summary::with_hazards } else { Summary::of })?;
+    reading.console.diagnosis(summary.diagnosis());
+    print(|out| if args.json { write_json(out, &summary) } else { write!(out, "{summary}") })
+}
+
+pub fn diff(reading: &Reading, args: &DiffArgs) -> Result<()> {
+    let (before, after) = (reading.open(&args.before)?, reading.open(&args.after)?);
+    reading.start([&before, &after])?;
+    let (before, after) =
+        rayon::join(|| reading.read(before, Summary::of), || reading.read(after, Summary::of));
+    reading.console.progress.finish();
+    let (before, after) = (before?, after?);
+    reading.console.diagnosis(before.diagnosis());
+    reading.console.diagnosis(after.diagnosis());
+    let diff = Diff::between(&before, &after);
+    print(|out| if args.json { write_json(out, &diff) } else { write!(out, "{diff}") })
+}
+
+pub fn dump(reading: &Reading, args: &DumpArgs) -> Result<()> {
+    reading.console.progress.finish();
+    let capture = reading.open(&args.file)?;
+    capture.warnings.iter().for_each(|warning| reading.console.warning(warning));
+    let capture = reading.options.selection.narrow(capture)?;
+    let out = &mut io::stdout().lock();
+    if args.tokens { dump::tokens(&capture, out) } else { dump::records(&capture, reading.options.chip, out) }
+}
+
+pub fn completions(shell: Shell) -> Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), env!("CARGO_BIN_NAME"), &mut script);
+    print(|out| out.write_all(&script))
+}
+
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = write(&mut out).and_then(|()| out.flush());
+    written.map_err(|cause| Error::Io { file: STANDARD_OUTPUT.to_owned(), cause })
+}
+
+fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    // JSON leaves the control characters from DEL up as they are, and terminals act on some of them.
+    let is_raw_control = |c: char| c.is_control() && c > ' ';
+    for text in serde_json::to_string_pretty(value)?.split_inclusive(is_raw_control) {
+        write!(out, "{}", text.trim_end_matches(is_raw_control))?;
+        if let Some(control) = text.chars().next_back().filter(|&c| is_raw_control(c)) {
+            write!(out, "\\u{:04x}", u32::from(control))?;
+        }
+    }
+    writeln!(out)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_escapes_every_control_character() {
+        let mut out = Vec::new();
+        write_json(&mut out, &"\x1b\x7f\u{9b}é").unwrap();
+        assert_eq!(String::from_utf8(out).unwrap(), "\"\\u001b\\u007f\\u009bé\"\n");
+    }
+}
