@@ -127,12 +127,8 @@ impl Writer<'_, '_> {
         text.pop_if(|last| *last == b',');
         put(text, &["}}"]);
         for &extra in extras {
-            let (phase, id) = match extra {
-                Extra::FlowStart(id) => ("s", id),
-                Extra::FlowEnd(id) => ("f", id),
-                _ => continue,
-            };
-            start(text, phase, track, timestamp);
+            let Extra::Flow { starts, id, .. } = extra else { continue };
+            start(text, if starts { "s" } else { "f" }, track, timestamp);
             put(
                 text,
                 &[",\"bp\":\"e\",\"cat\":\"wait\",\"name\":\"wait\",\"id\":\"", &format!("{id:#x}"), "\"}"],

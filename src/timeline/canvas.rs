@@ -224,8 +224,7 @@ impl Canvas {
                 let extras = self.drawing.keep(extras);
                 self.drawing.items.push(Item::Open(Phase::Begin, track, state.cursor, label, extras));
             }
-            let time = state.cursor.max(self.now);
-            self.drawing.items.extend(state.value.map(|(value, _)| Item::Count(track, time, value)));
+            self.drawing.items.extend(state.value.map(|(value, _)| Item::Count(track, state.cursor, value)));
         }
         self.sheet_slices = (self.drawing.items.len() - first) as u64;
         self.end_sheet(SheetRole::Opening);

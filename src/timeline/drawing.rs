@@ -20,8 +20,13 @@ pub(crate) enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Extra {
     Arg(Arg, i64),
-    FlowStart(u64),
-    FlowEnd(u64),
+    /// One end of an arrow. No other has the same `id`. If `short_id` is not 0, no other has it at
+    /// the same time, and it is the same in each pass of a loop, which compresses well.
+    Flow {
+        starts: bool,
+        id: u64,
+        short_id: u32,
+    },
     Colour(Style),
 }
 

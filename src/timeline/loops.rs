@@ -12,7 +12,7 @@ use crate::isa::Program;
 use crate::sqtt::{Cycles, LineId, Location};
 
 /// How many passes of a loop have to be seen before one can be called slow.
-const PASSES_FOR_A_MEAN: Cycles = 4;
+const PASSES_FOR_A_MEAN: Cycles = 8;
 
 #[derive(Default)]
 pub(super) struct Loops {
@@ -76,8 +76,13 @@ impl Loops {
                     0
                 }
                 Edge::Repeat(pass) | Edge::Leave { last: pass, .. } => {
+                    let number = passes.pop().unwrap_or(0);
                     end(canvas, pass, Extra::Colour(seen.colour(pass.cycles, utilisation(pass))));
-                    passes.pop().unwrap_or(0) + 1
+                    // The first and the last pass are often shorter.
+                    if number > 0 && matches!(edge, Edge::Repeat(_)) {
+                        (seen.passes, seen.cycles) = (seen.passes + 1, seen.cycles + pass.cycles);
+                    }
+                    number + 1
                 }
             };
             if let Edge::Leave { whole, iterations, .. } = edge {
@@ -97,9 +102,8 @@ impl Loops {
 
 impl Seen {
     /// A pass stands out if it takes half as long again as those before it.
-    fn colour(&mut self, cycles: Cycles, utilisation: Option<i64>) -> Style {
+    fn colour(&self, cycles: Cycles, utilisation: Option<i64>) -> Style {
         let is_slow = self.passes >= PASSES_FOR_A_MEAN && 2 * cycles > 3 * (self.cycles / self.passes);
-        (self.passes, self.cycles) = (self.passes + 1, self.cycles + cycles);
         if is_slow { Style::SLOW_PASS } else { utilisation.map_or(Style::PLAIN_PASS, Style::of_pass) }
     }
 }

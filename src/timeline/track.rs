@@ -113,6 +113,10 @@ pub(super) struct Lane {
 }
 
 impl Lane {
+    pub fn number(self) -> u32 {
+        self.own.into()
+    }
+
     #[inline]
     pub fn track(self, row: Row, index: usize) -> Track {
         Track { lane: if row.is_shared() { self.first } else { self.own }, row, index: index as u16 }

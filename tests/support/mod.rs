@@ -3,6 +3,7 @@
 
 pub mod reading;
 pub mod reference;
+pub mod sql;
 
 use std::path::{Path, PathBuf};
 

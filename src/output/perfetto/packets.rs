@@ -190,13 +190,9 @@ impl Event<'_> {
                     self.varint(value as u64);
                     self.bytes[start - 1] = (self.length - start) as u8;
                 }
-                Extra::FlowStart(id) | Extra::FlowEnd(id) => {
-                    self.put(if matches!(extra, Extra::FlowStart(_)) {
-                        key::FLOW_START
-                    } else {
-                        key::FLOW_END
-                    });
-                    self.put(id.to_le_bytes());
+                Extra::Flow { starts, id, short_id } => {
+                    self.put(if starts { key::FLOW_START } else { key::FLOW_END });
+                    self.put(if short_id == 0 { id } else { short_id.into() }.to_le_bytes());
                 }
                 Extra::Colour(style) => {
                     self.put(key::COLOUR);
@@ -243,8 +239,12 @@ mod tests {
                 (number().abs(), number().unsigned_abs(), number(), number() as u64);
             let shared = TrackEvent { category_iids: (0..rng.u64(0..40)).collect(), ..TrackEvent::default() };
             let count = rng.usize(0..8);
-            let extras =
-                [Extra::Arg(Arg::STALL, value), Extra::FlowStart(flow), Extra::FlowEnd(!flow)].repeat(count);
+            let extras = [
+                Extra::Arg(Arg::STALL, value),
+                Extra::Flow { starts: true, id: flow, short_id: 0 },
+                Extra::Flow { starts: false, id: flow, short_id: 7 },
+            ]
+            .repeat(count);
             let mut event = packets.event(timestamp, Type::Instant, track, extras.len());
             event.template(&Template::new(shared.encode_to_vec()));
             event.name(track);
@@ -263,7 +263,7 @@ mod tests {
                 double_counter_value: Some(0.5),
                 debug_annotations: vec![annotation; count],
                 flow_ids: vec![flow; count],
-                terminating_flow_ids: vec![!flow; count],
+                terminating_flow_ids: vec![7; count],
                 ..shared
             };
             let step = timestamp - std::mem::replace(&mut now, timestamp);
