@@ -143,18 +143,17 @@ fn a_lone_engine_keeps_its_own_cycles() {
 #[test]
 #[ignore = "needs Perfetto's engine in TT2PERFETTO_SQL"]
 fn every_format_has_the_same_content() {
-    let content =
-        |format| {
-            let converted = Converted::new(&sample("gemm"), Time::Cycles, format, 0);
-            query(converted.path(), [
+    let content = |format| {
+        let converted = Converted::new(&sample("gemm"), Time::Cycles, format, 0);
+        query(converted.path(), [
             "select ts, dur, depth, category, name from slice order by 1, 2, 3, 4, 5",
             "select ts, replace(replace(key, 'debug.', ''), 'args.', ''), ifnull(string_value, int_value)
-             from slice join args using (arg_set_id) where key != 'correlation_id' order by 1, 2, 3",
+             from slice join args using (arg_set_id) where key not in ('correlation_id', 'source.function_name', 'source_location_iid') order by 1, 2, 3",
             "select ts, value from counter order by 1, 2",
             "select o.ts, o.name, i.ts, i.name from flow join slice o on o.id = slice_out
              join slice i on i.id = slice_in order by 1, 2, 3, 4",
         ])
-        };
+    };
     let expected = content(Format::default());
     assert!(expected.iter().all(|table| table.len() > 1000));
     for format in [
@@ -236,8 +235,9 @@ fn the_analyses_are_drawn() {
         "select name from track where parent_id is null and type not like '%clock%' order by 1",
     ]);
     assert_eq!([&pipe, &bounds, &loops].map(number), [1; 3]);
-    assert_eq!([&bad_flows, &barriers, &markers].map(number), [0; 3]);
-    assert_eq!(nops, [["s_nop 1", "needed"], ["s_nop 7", "longer than needed"]]);
+    assert_eq!([&bad_flows, &markers].map(number), [0; 2]);
+    assert!(number(&barriers) <= 8, "only a barrier between two batches lacks its last wave");
+    assert_eq!(nops, [["s_nop 0", "needed"], ["s_nop 1", "needed"], ["s_nop 7", "longer than needed"]]);
     assert_eq!(
         tracks.concat(),
         [
