@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::cost::Cost;
 use super::per_line::PerLine;
+use super::read_all;
 use super::words::printable;
 use crate::isa::Program;
 use crate::sqtt::{LineId, Location};
@@ -36,16 +35,7 @@ impl Statistics {
                 processes.len()
             )));
         }
-        let streams = trace.streams().par_iter().map(|stream| read(trace, stream));
-        let (costs, facts) = streams
-            .reduce_with(|earlier, later| {
-                let ((mut costs, mut facts), later) = (earlier?, later?);
-                costs += &later.0;
-                facts.extend(later.1);
-                Ok((costs, facts))
-            })
-            .transpose()?
-            .unwrap_or_default();
+        let (costs, facts) = read_all(trace.streams(), |stream| read(trace, stream))?;
         let diagnosis = trace.diagnose(&facts)?;
         if costs.iter().next().is_none() && facts.iter().any(|facts| facts.instructions > 0) {
             let cure = match diagnosis.warnings.last() {
@@ -114,7 +104,7 @@ enum Row {
     Instruction(u64),
 }
 
-fn read(trace: &Trace, stream: &Stream) -> Result<(PerLine<Cost>, Vec<Facts>)> {
+fn read(trace: &Trace, stream: &Stream) -> Result<(PerLine<Cost>, Facts)> {
     let (mut costs, mut slots) = (PerLine::<Cost>::default(), [0; Location::SLOTS]);
     let facts = trace.read_stream(stream, |batch, _| {
         for run in &batch.runs {
@@ -128,7 +118,7 @@ fn read(trace: &Trace, stream: &Stream) -> Result<(PerLine<Cost>, Vec<Facts>)> {
             *slot = busy_until;
         }
     })?;
-    Ok((costs, vec![facts]))
+    Ok((costs, facts))
 }
 
 /// Keeps a spreadsheet from taking text from the capture for a formula.

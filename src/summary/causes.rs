@@ -1,0 +1,134 @@
+//! Gives each cycle of a wave's life exactly one cause.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use super::{InstructionTotals, Totals};
+use crate::analysis::{Extent, Link, is_wait};
+use crate::isa::{Counter, Role};
+use crate::sqtt::{Category, Cycles, Instruction};
+
+/// What the code tells about a stall, beyond its instruction's category.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    /// With a bit for each [`Counter`].
+    Memory(u16),
+    Barrier,
+    Matrix,
+    Nop,
+    OtherWait,
+}
+
+impl Cause {
+    /// `links` are those of this execution.
+    fn of(instruction: &Instruction, role: &Role, links: &[Link]) -> Option<Self> {
+        match role {
+            Role::Wait(limits) => {
+                let bit = |counter: Counter| 1 << counter as u16;
+                let named = Counter::ALL.into_iter().filter(|&counter| limits[counter as usize].is_some());
+                let named: u16 = named.map(bit).sum();
+                // A counter with nothing in flight cannot have held the wave.
+                let released = links.iter().map(|link| bit(link.counter)).sum();
+                let counters = if named.is_power_of_two() { named } else { released };
+                Some(if counters == 0 { Self::OtherWait } else { Self::Memory(counters) })
+            }
+            Role::Barrier => Some(Self::Barrier),
+            Role::Nop => Some(Self::Nop),
+            _ if is_wait(instruction) => Some(Self::OtherWait),
+            Role::Matrix(_) => Some(Self::Matrix),
+            _ => None,
+        }
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Memory(bits) => {
+                let counters = Counter::ALL.into_iter().filter(|&counter| bits >> counter as u16 & 1 == 1);
+                format!("memory wait: {}", Vec::from_iter(counters.map(Counter::name)).join("+"))
+            }
+            Self::Barrier => "barrier".into(),
+            Self::Matrix => "stall: matrix".into(),
+            Self::Nop => "s_nop".into(),
+            Self::OtherWait => "other wait".into(),
+        }
+    }
+}
+
+/// The cause of the waits whose instruction is not known.
+pub(super) const UNNAMED_WAIT: &str = "unnamed wait";
+
+#[derive(Clone, Copy, Default)]
+struct OfCategory {
+    records: InstructionTotals,
+    /// The stalled cycles that its instructions have to themselves, and that have no [`Cause`].
+    stalled: Cycles,
+}
+
+#[derive(Default)]
+pub(super) struct Causes {
+    pub waves: u64,
+    pub wave_cycles: Cycles,
+    pub issue: Cycles,
+    categories: [OfCategory; Category::ALL.len()],
+    explained: Vec<(Cause, Cycles)>,
+}
+
+impl Causes {
+    /// Takes all of an instruction but its cycles of issue, which are cheaper to sum outside.
+    #[inline(always)]
+    pub fn add(&mut self, instruction: &Instruction, extent: Extent) {
+        let category = &mut self.categories[instruction.category as usize];
+        category.records.instructions += 1;
+        category.records.stall_cycles += instruction.stall;
+        category.records.latency_cycles += instruction.duration;
+        category.stalled += extent.issue - extent.start;
+    }
+
+    /// Moves the stall of an instruction that was added to the cause that its `role` gives.
+    pub fn explain(&mut self, instruction: &Instruction, extent: Extent, role: &Role, links: &[Link]) {
+        if let Some(cause) = Cause::of(instruction, role, links) {
+            self.categories[instruction.category as usize].stalled -= extent.issue - extent.start;
+            self.charge(cause, extent.issue - extent.start);
+        }
+    }
+
+    fn charge(&mut self, cause: Cause, cycles: Cycles) {
+        match self.explained.iter_mut().find(|(known, _)| *known == cause) {
+            Some((_, sum)) => *sum += cycles,
+            None => self.explained.push((cause, cycles)),
+        }
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut totals = Totals { waves: self.waves, wave_cycles: self.wave_cycles, ..Totals::default() };
+        let mut causes = BTreeMap::from_iter(self.explained.iter().map(|&(it, cycles)| (it.name(), cycles)));
+        for (category, OfCategory { records, stalled }) in Category::ALL.into_iter().zip(self.categories) {
+            if records.instructions > 0 {
+                totals.all += &records;
+                totals.categories.insert(category.name(), records);
+                let cause = match category {
+                    Category::Immed => UNNAMED_WAIT.into(),
+                    _ => format!("stall: {}", category.name()),
+                };
+                causes.insert(cause, stalled);
+            }
+        }
+        causes.insert("issue".into(), self.issue);
+        causes.insert("idle".into(), self.wave_cycles - causes.values().sum::<Cycles>());
+        causes.retain(|_, cycles| *cycles != 0);
+        Totals { causes, ..totals }
+    }
+}
+
+impl AddAssign<&Self> for Causes {
+    fn add_assign(&mut self, other: &Self) {
+        self.waves += other.waves;
+        self.wave_cycles += other.wave_cycles;
+        self.issue += other.issue;
+        for (own, other) in self.categories.iter_mut().zip(&other.categories) {
+            own.records += &other.records;
+            own.stalled += other.stalled;
+        }
+        other.explained.iter().for_each(|&(cause, cycles)| self.charge(cause, cycles));
+    }
+}

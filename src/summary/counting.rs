@@ -1,0 +1,219 @@
+//! Goes through the batches of a stream, and adds them and their findings to the tallies.
+
+use super::hidden::{Charge, Overlap, Unit};
+use super::tally::{Release, Tallies, Tally};
+use crate::analysis::{Analysis, Extent, Extents, Link, is_wait};
+use crate::isa::{PipeTime, Program, Role};
+use crate::sqtt::{Batch, Cycles, Family, Instruction, LineId, Location, Record, Run, Then};
+use crate::trace::Facts;
+use crate::{Result, Stream, Trace};
+
+/// How long one silent wave may hold up the hidden latency of the others. It bounds memory, and is
+/// longer than the findings about the matrix pipe can trail.
+const PATIENCE: Cycles = 1 << 19;
+
+pub(super) fn count(trace: &Trace, stream: &Stream) -> Result<(Tallies, Facts)> {
+    let mut counting = Counting::new(trace.code_of(stream).is_some());
+    let facts =
+        trace.read_stream(stream, |batch, reader| counting.add(batch, reader.program(), reader.facts()))?;
+    Ok((counting.tallies, facts))
+}
+
+/// How far the wave in a slot has been counted.
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    /// Its cycles up to here have a cause.
+    floor: Cycles,
+    /// The limit of its last run.
+    resident_until: Cycles,
+    /// As in [`Cost::add`](super::cost::Cost::add).
+    busy_until: Cycles,
+    /// The end of its last instruction, unless it has ended itself.
+    previous_end: Option<Cycles>,
+}
+
+/// One stream while it is read.
+struct Counting {
+    has_code: bool,
+    tallies: Tallies,
+    /// By [`Location::slot_index`].
+    slots: [Slot; Location::SLOTS],
+    analysis: Analysis,
+    /// By SIMD.
+    overlaps: [Overlap; 4],
+    /// [`Batch::settled`] of the batch before.
+    settled: Cycles,
+    has_had_matrix: bool,
+}
+
+impl Counting {
+    fn new(has_code: bool) -> Self {
+        Self {
+            has_code,
+            tallies: Tallies::default(),
+            slots: [Slot::default(); Location::SLOTS],
+            analysis: Analysis::default(),
+            overlaps: Default::default(),
+            settled: 0,
+            has_had_matrix: false,
+        }
+    }
+
+    fn add(&mut self, batch: &Batch, program: &Program, facts: &Facts) {
+        let times_matrix = facts.family >= Family::Gfx12;
+        if self.has_code || times_matrix {
+            batch.runs.iter().for_each(|run| self.add_residence(run));
+        }
+        if self.has_code {
+            self.add_named(batch, program, facts);
+        } else {
+            for run in &batch.runs {
+                let slot = &mut self.slots[run.wave.location.slot_index()];
+                let (tally, mut has_matrix) = (self.tallies.at(run.wave.launch.dispatch), false);
+                tally.add_run(batch, run, &mut slot.floor, |_, instruction, _| {
+                    has_matrix |= instruction.matrix
+                });
+                self.has_had_matrix |= has_matrix;
+            }
+            // Without code there is only the pipe to follow.
+            if times_matrix && self.has_had_matrix {
+                self.tallies.add_findings(self.analysis.add(batch, program, facts));
+            }
+        }
+        self.settled = batch.settled;
+    }
+
+    #[inline]
+    fn add_residence(&mut self, run: &Run) {
+        let until = &mut self.slots[run.wave.location.slot_index()].resident_until;
+        let from = if run.first { run.wave.begin } else { *until };
+        *until = run.limit().max(from);
+        let simds = &mut self.tallies.at(run.wave.launch.dispatch).residence;
+        simds[usize::from(run.wave.location.simd & 3)].add(from..*until, self.settled);
+    }
+
+    fn add_named(&mut self, batch: &Batch, program: &Program, facts: &Facts) {
+        let findings = self.analysis.add(batch, program, facts);
+        self.tallies.add_findings(findings);
+        let mut links = &findings.links[..];
+        for run in &batch.runs {
+            let slot = &mut self.slots[run.wave.location.slot_index()];
+            let mut wave = NamedWave {
+                program,
+                family: facts.family,
+                dispatch: run.wave.launch.dispatch,
+                overlap: &mut self.overlaps[usize::from(run.wave.location.simd & 3)],
+                busy_until: if run.first { run.wave.begin } else { slot.busy_until },
+                previous_end: slot.previous_end.filter(|_| !run.first).unwrap_or(run.wave.begin),
+            };
+            let mut index = run.instructions.start;
+            self.tallies.at(wave.dispatch).add_run(
+                batch,
+                run,
+                &mut slot.floor,
+                |tally, instruction, extent| {
+                    let own = links.iter().take_while(|link| link.wait == index).count();
+                    wave.add(tally, instruction, extent, links.split_off(..own).unwrap_or_default());
+                    index += 1;
+                },
+            );
+            slot.busy_until = wave.busy_until;
+            slot.previous_end = run.end().is_none().then_some(wave.previous_end);
+        }
+
+        for held in &findings.pipe {
+            self.overlaps[usize::from(held.simd & 3)].work(Unit::Matrix, held.start, held.end - held.start);
+        }
+        for record in &batch.records {
+            if let Record::OtherSimd(other) = record {
+                self.overlaps[usize::from(other.traced.simd & 3)].work(
+                    Unit::Memory,
+                    other.time,
+                    other.cycles,
+                );
+            }
+        }
+        let settled = batch.settled.max(batch.clock - PATIENCE);
+        for (overlap, slots) in self.overlaps.iter_mut().zip(self.slots.chunks(Location::SLOTS / 4)) {
+            let oldest = slots.iter().filter_map(|slot| slot.previous_end).fold(batch.settled, Cycles::min);
+            overlap.settle(settled, oldest, |charge, hidden| {
+                self.tallies.at(charge.dispatch).lines.at(charge.line).hidden += &hidden;
+            });
+        }
+    }
+}
+
+impl Tally {
+    /// Counts what needs no code, and visits each instruction. `floor` is that of the run's [`Slot`].
+    #[inline(always)]
+    fn add_run(
+        &mut self,
+        batch: &Batch,
+        run: &Run,
+        floor: &mut Cycles,
+        mut visit: impl FnMut(&mut Self, &Instruction, Extent),
+    ) {
+        let mut extents = Extents::new(run, if run.first { run.wave.begin } else { *floor });
+        let (from, mut issue) = (extents.floor, 0);
+        extents.for_each(batch.instructions_of(run), |instruction, extent| {
+            issue += extent.end - extent.issue;
+            self.causes.add(instruction, extent);
+            visit(self, instruction, extent);
+        });
+        *floor = extents.floor.max(run.end().unwrap_or(from));
+        self.causes.issue += issue;
+        self.causes.wave_cycles += *floor - from;
+        self.causes.waves += u64::from(run.first);
+        self.incomplete_waves += u64::from(match run.then {
+            Then::More(_) => false,
+            Then::End(_) => run.wave.start_missed,
+            Then::CutOff { .. } => true,
+        });
+    }
+}
+
+/// A wave of a stream that has code, during one run.
+struct NamedWave<'a> {
+    program: &'a Program,
+    family: Family,
+    dispatch: Option<u32>,
+    overlap: &'a mut Overlap,
+    busy_until: Cycles,
+    previous_end: Cycles,
+}
+
+impl NamedWave<'_> {
+    #[inline]
+    fn add(&mut self, tally: &mut Tally, instruction: &Instruction, extent: Extent, links: &[Link]) {
+        let matters = |line: &LineId| self.program.steps[line.index()].has_role || is_wait(instruction);
+        let role = instruction.line.filter(matters).map(|line| &self.program[line].role);
+        let pipe_time = match role {
+            Some(&Role::Matrix(time)) => Some(time),
+            _ if !instruction.matrix => None,
+            None if instruction.line.is_none() && self.family >= Family::Gfx12 => Some(PipeTime::Traced),
+            _ => Some(PipeTime::Unknown),
+        };
+        let unit = Unit::of(instruction.category, pipe_time.is_some());
+        let (issue, cycles) = (instruction.issue(), instruction.duration - instruction.stall);
+        if unit == Some(Unit::Matrix) {
+            self.overlap.work(Unit::Valu, issue, cycles * 3 / 4);
+        }
+        // A matrix instruction that can be timed comes with the findings.
+        if let Some(unit) = unit.filter(|&unit| unit != Unit::Matrix || pipe_time == Some(PipeTime::Unknown))
+        {
+            self.overlap.work(unit, issue, cycles);
+        }
+
+        let previous_end = std::mem::replace(&mut self.previous_end, instruction.end());
+        let Some(line) = instruction.line else { return };
+        tally.lines.at(line).cost.add(instruction, &mut self.busy_until);
+        self.overlap.charge(Charge::new(line, self.dispatch, unit, previous_end, instruction));
+        if let Some(role) = role.filter(|_| extent.issue > extent.start) {
+            tally.causes.explain(instruction, extent, role, links);
+        }
+        for &Link { counter, load, .. } in links {
+            let cycles = instruction.end() - load.issue;
+            tally.releases.at(line).add(Release { counter, load: load.line, hits: 1, cycles });
+        }
+    }
+}
