@@ -57,37 +57,49 @@ impl Cause {
 /// The cause of the waits whose instruction is not known.
 pub(super) const UNNAMED_WAIT: &str = "unnamed wait";
 
-#[derive(Clone, Copy, Default)]
-struct OfCategory {
-    records: InstructionTotals,
-    /// The stalled cycles that its instructions have to themselves, and that have no [`Cause`].
-    stalled: Cycles,
-}
+type ByCategory = [i64; Category::ALL.len()];
 
 #[derive(Default)]
 pub(super) struct Causes {
     pub waves: u64,
     pub wave_cycles: Cycles,
     pub issue: Cycles,
-    categories: [OfCategory; Category::ALL.len()],
+    /// From the ends of waves' last instructions to their own.
+    pub ending: Cycles,
+    // As neighbours, a category's sums would be added as one vector, which is slower to read back.
+    instructions: ByCategory,
+    stalls: ByCategory,
+    latencies: ByCategory,
+    /// The stalled cycles that instructions have to themselves, and that have no [`Cause`].
+    stalled: ByCategory,
     explained: Vec<(Cause, Cycles)>,
 }
 
 impl Causes {
-    /// Takes all of an instruction but its cycles of issue, which are cheaper to sum outside.
+    /// Gives the instruction's cycles of issue, which are cheaper to sum outside.
     #[inline(always)]
-    pub fn add(&mut self, instruction: &Instruction, extent: Extent) {
-        let category = &mut self.categories[instruction.category as usize];
-        category.records.instructions += 1;
-        category.records.stall_cycles += instruction.stall;
-        category.records.latency_cycles += instruction.duration;
-        category.stalled += extent.issue - extent.start;
+    pub fn add(&mut self, instruction: &Instruction, extent: Extent) -> Cycles {
+        let category = instruction.category as usize;
+        self.instructions[category] += 1;
+        self.stalls[category] += instruction.stall;
+        self.latencies[category] += instruction.duration;
+        if instruction.category == Category::Context {
+            self.add_trap(extent);
+            return 0;
+        }
+        self.stalled[category] += extent.issue - extent.start;
+        extent.end - extent.issue
+    }
+
+    #[cold]
+    fn add_trap(&mut self, extent: Extent) {
+        self.stalled[Category::Context as usize] += extent.end - extent.start;
     }
 
     /// Moves the stall of an instruction that was added to the cause that its `role` gives.
     pub fn explain(&mut self, instruction: &Instruction, extent: Extent, role: &Role, links: &[Link]) {
         if let Some(cause) = Cause::of(instruction, role, links) {
-            self.categories[instruction.category as usize].stalled -= extent.issue - extent.start;
+            self.stalled[instruction.category as usize] -= extent.issue - extent.start;
             self.charge(cause, extent.issue - extent.start);
         }
     }
@@ -102,17 +114,24 @@ impl Causes {
     pub fn totals(&self) -> Totals {
         let mut totals = Totals { waves: self.waves, wave_cycles: self.wave_cycles, ..Totals::default() };
         let mut causes = BTreeMap::from_iter(self.explained.iter().map(|&(it, cycles)| (it.name(), cycles)));
-        for (category, OfCategory { records, stalled }) in Category::ALL.into_iter().zip(self.categories) {
+        for (index, category) in Category::ALL.into_iter().enumerate() {
+            let records = InstructionTotals {
+                instructions: self.instructions[index] as u64,
+                stall_cycles: self.stalls[index],
+                latency_cycles: self.latencies[index],
+            };
             if records.instructions > 0 {
                 totals.all += &records;
                 totals.categories.insert(category.name(), records);
                 let cause = match category {
                     Category::Immed => UNNAMED_WAIT.into(),
+                    Category::Context => "trap or context switch".into(),
                     _ => format!("stall: {}", category.name()),
                 };
-                causes.insert(cause, stalled);
+                causes.insert(cause, self.stalled[index]);
             }
         }
+        causes.insert("idle: wave end".into(), self.ending);
         causes.insert("issue".into(), self.issue);
         causes.insert("idle".into(), self.wave_cycles - causes.values().sum::<Cycles>());
         causes.retain(|_, cycles| *cycles != 0);
@@ -125,9 +144,12 @@ impl AddAssign<&Self> for Causes {
         self.waves += other.waves;
         self.wave_cycles += other.wave_cycles;
         self.issue += other.issue;
-        for (own, other) in self.categories.iter_mut().zip(&other.categories) {
-            own.records += &other.records;
-            own.stalled += other.stalled;
+        self.ending += other.ending;
+        for index in 0..Category::ALL.len() {
+            self.instructions[index] += other.instructions[index];
+            self.stalls[index] += other.stalls[index];
+            self.latencies[index] += other.latencies[index];
+            self.stalled[index] += other.stalled[index];
         }
         other.explained.iter().for_each(|&(cause, cycles)| self.charge(cause, cycles));
     }

@@ -156,19 +156,21 @@ impl Tally {
         let mut extents = Extents::new(run, if run.first { run.wave.begin } else { *floor });
         let (from, mut issue) = (extents.floor, 0);
         extents.for_each(batch.instructions_of(run), |instruction, extent| {
-            issue += extent.end - extent.issue;
-            self.causes.add(instruction, extent);
+            issue += self.causes.add(instruction, extent);
             visit(self, instruction, extent);
         });
         *floor = extents.floor.max(run.end().unwrap_or(from));
         self.causes.issue += issue;
         self.causes.wave_cycles += *floor - from;
         self.causes.waves += u64::from(run.first);
-        self.incomplete_waves += u64::from(match run.then {
-            Then::More(_) => false,
-            Then::End(_) => run.wave.start_missed,
-            Then::CutOff { .. } => true,
-        });
+        match run.then {
+            Then::More(_) => {}
+            Then::End(_) => {
+                self.incomplete_waves += u64::from(run.wave.start_missed);
+                self.causes.ending += if run.wave.clipped { 0 } else { *floor - extents.floor };
+            }
+            Then::CutOff { .. } => self.incomplete_waves += 1,
+        }
     }
 }
 

@@ -70,7 +70,12 @@ impl Display for Pair {
                 shorten(it, TEXT_WIDTH)
             }),
         ];
-        tables.iter().try_for_each(|table| table.fmt(f))
+        tables.iter().try_for_each(|table| table.fmt(f))?;
+        let is_one_sided = |line: &NamedChange| [line.cycles.before, line.cycles.after].contains(&Some(0.0));
+        if self.source_lines.iter().take(MOST_LINES).any(is_one_sided) {
+            writeln!(f, "\nSource lines are matched by number, so a line that an edit has moved shows as two.")?;
+        }
+        Ok(())
     }
 }
 
@@ -132,7 +137,7 @@ impl Pair {
                 ("  instructions in it", hot.instructions_per_iteration),
                 ("  iterations a wave", hot.iterations_per_wave),
             ] {
-                if change.before != change.after {
+                if change.before.map(number) != change.after.map(number) {
                     table.row(change.row(name.into(), number));
                 }
             }

@@ -60,8 +60,9 @@ fn overview(dispatches: &[DispatchSummary]) -> Table {
         let mut totals = Totals::default();
         group.iter().for_each(|dispatch| totals += &dispatch.totals);
         let cycles = group.iter().filter_map(|it| it.duration_cycles).reduce(Cycles::saturating_add);
-        let matrix = Vec::from_iter(group.iter().filter_map(|it| it.matrix_utilisation));
-        let matrix = matrix.iter().sum::<f64>() / matrix.len().max(1) as f64;
+        let timed = || group.iter().filter_map(|it| Some((it.matrix_utilisation?, it.weight() as f64)));
+        let matrix = timed().map(|(utilisation, weight)| utilisation * weight).sum::<f64>()
+            / timed().map(|(_, weight)| weight).sum::<f64>().max(1.0);
         let first = group[0].number.map_or("unknown".into(), |number| number.to_string());
         table.row([
             kernel_name(group[0].kernel.as_deref(), 40),
