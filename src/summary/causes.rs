@@ -62,44 +62,44 @@ type ByCategory = [i64; Category::ALL.len()];
 #[derive(Default)]
 pub(super) struct Causes {
     pub waves: u64,
+    pub waves_with_instructions: u64,
     pub wave_cycles: Cycles,
-    pub issue: Cycles,
     /// From the ends of waves' last instructions to their own.
     pub ending: Cycles,
     // As neighbours, a category's sums would be added as one vector, which is slower to read back.
     instructions: ByCategory,
     stalls: ByCategory,
     latencies: ByCategory,
-    /// The stalled cycles that instructions have to themselves, and that have no [`Cause`].
-    stalled: ByCategory,
+    /// The stalled cycles that belong to another instruction, or have a [`Cause`].
+    stalls_elsewhere: ByCategory,
+    /// The other cycles that belong to another instruction.
+    issue_elsewhere: ByCategory,
     explained: Vec<(Cause, Cycles)>,
 }
 
 impl Causes {
-    /// Gives the instruction's cycles of issue, which are cheaper to sum outside.
+    /// Takes an instruction as if it had all its cycles to itself.
     #[inline(always)]
-    pub fn add(&mut self, instruction: &Instruction, extent: Extent) -> Cycles {
+    pub fn add(&mut self, instruction: &Instruction) {
         let category = instruction.category as usize;
         self.instructions[category] += 1;
         self.stalls[category] += instruction.stall;
         self.latencies[category] += instruction.duration;
-        if instruction.category == Category::Context {
-            self.add_trap(extent);
-            return 0;
-        }
-        self.stalled[category] += extent.issue - extent.start;
-        extent.end - extent.issue
     }
 
-    #[cold]
-    fn add_trap(&mut self, extent: Extent) {
-        self.stalled[Category::Context as usize] += extent.end - extent.start;
+    /// Leaves an instruction that was added only the cycles of its `extent`.
+    #[inline(always)]
+    pub fn cut(&mut self, instruction: &Instruction, extent: Extent) {
+        let category = instruction.category as usize;
+        self.stalls_elsewhere[category] += instruction.stall - (extent.issue - extent.start);
+        self.issue_elsewhere[category] +=
+            instruction.duration - instruction.stall - (extent.end - extent.issue);
     }
 
     /// Moves the stall of an instruction that was added to the cause that its `role` gives.
     pub fn explain(&mut self, instruction: &Instruction, extent: Extent, role: &Role, links: &[Link]) {
         if let Some(cause) = Cause::of(instruction, role, links) {
-            self.stalled[instruction.category as usize] -= extent.issue - extent.start;
+            self.stalls_elsewhere[instruction.category as usize] += extent.issue - extent.start;
             self.charge(cause, extent.issue - extent.start);
         }
     }
@@ -112,7 +112,12 @@ impl Causes {
     }
 
     pub fn totals(&self) -> Totals {
-        let mut totals = Totals { waves: self.waves, wave_cycles: self.wave_cycles, ..Totals::default() };
+        let mut totals = Totals {
+            waves: self.waves,
+            waves_with_instructions: self.waves_with_instructions,
+            wave_cycles: self.wave_cycles,
+            ..Totals::default()
+        };
         let mut causes = BTreeMap::from_iter(self.explained.iter().map(|&(it, cycles)| (it.name(), cycles)));
         for (index, category) in Category::ALL.into_iter().enumerate() {
             let records = InstructionTotals {
@@ -123,16 +128,18 @@ impl Causes {
             if records.instructions > 0 {
                 totals.all += &records;
                 totals.categories.insert(category.name(), records);
-                let cause = match category {
-                    Category::Immed => UNNAMED_WAIT.into(),
-                    Category::Context => "trap or context switch".into(),
-                    _ => format!("stall: {}", category.name()),
+                let stall = records.stall_cycles - self.stalls_elsewhere[index];
+                let issue = records.latency_cycles - records.stall_cycles - self.issue_elsewhere[index];
+                let (cause, cycles) = match category {
+                    Category::Immed => (UNNAMED_WAIT.into(), stall),
+                    Category::Context => ("trap or context switch".into(), stall + issue),
+                    _ => (format!("stall: {}", category.name()), stall),
                 };
-                causes.insert(cause, self.stalled[index]);
+                causes.insert(cause, cycles);
+                *causes.entry("issue".into()).or_default() += stall + issue - cycles;
             }
         }
         causes.insert("idle: wave end".into(), self.ending);
-        causes.insert("issue".into(), self.issue);
         causes.insert("idle".into(), self.wave_cycles - causes.values().sum::<Cycles>());
         causes.retain(|_, cycles| *cycles != 0);
         Totals { causes, ..totals }
@@ -142,14 +149,15 @@ impl Causes {
 impl AddAssign<&Self> for Causes {
     fn add_assign(&mut self, other: &Self) {
         self.waves += other.waves;
+        self.waves_with_instructions += other.waves_with_instructions;
         self.wave_cycles += other.wave_cycles;
-        self.issue += other.issue;
         self.ending += other.ending;
         for index in 0..Category::ALL.len() {
             self.instructions[index] += other.instructions[index];
             self.stalls[index] += other.stalls[index];
             self.latencies[index] += other.latencies[index];
-            self.stalled[index] += other.stalled[index];
+            self.stalls_elsewhere[index] += other.stalls_elsewhere[index];
+            self.issue_elsewhere[index] += other.issue_elsewhere[index];
         }
         other.explained.iter().for_each(|&(cause, cycles)| self.charge(cause, cycles));
     }

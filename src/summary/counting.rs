@@ -22,6 +22,7 @@ pub(super) fn count(trace: &Trace, stream: &Stream) -> Result<(Tallies, Facts)> 
 /// How far the wave in a slot has been counted.
 #[derive(Clone, Copy, Default)]
 struct Slot {
+    has_begun: bool,
     /// Its cycles up to here have a cause.
     floor: Cycles,
     /// The limit of its last run.
@@ -30,6 +31,38 @@ struct Slot {
     busy_until: Cycles,
     /// The end of its last instruction, unless it has ended itself.
     previous_end: Option<Cycles>,
+}
+
+impl Slot {
+    /// Counts the run's wave, and tells whether it has had an instruction yet.
+    ///
+    /// An engine that records no instructions still has waves. Their time must not dilute the others'.
+    #[inline]
+    fn admit(&mut self, run: &Run, tally: &mut Tally) -> bool {
+        if run.first {
+            tally.causes.waves += 1;
+            self.has_begun = false;
+        }
+        if !self.has_begun && !run.instructions.is_empty() {
+            let begin = run.wave.begin;
+            *self = Self {
+                has_begun: true,
+                floor: begin,
+                resident_until: begin,
+                busy_until: begin,
+                previous_end: Some(begin),
+            };
+            tally.causes.waves_with_instructions += 1;
+        }
+        self.has_begun
+    }
+
+    #[inline]
+    fn add_residence(&mut self, run: &Run, tally: &mut Tally, settled: Cycles) {
+        let stretch = self.resident_until..run.limit().max(self.resident_until);
+        self.resident_until = stretch.end;
+        tally.residence[usize::from(run.wave.location.simd & 3)].add(stretch, settled);
+    }
 }
 
 /// One stream while it is read.
@@ -60,36 +93,32 @@ impl Counting {
     }
 
     fn add(&mut self, batch: &Batch, program: &Program, facts: &Facts) {
-        let times_matrix = facts.family >= Family::Gfx12;
-        if self.has_code || times_matrix {
-            batch.runs.iter().for_each(|run| self.add_residence(run));
-        }
         if self.has_code {
             self.add_named(batch, program, facts);
         } else {
-            for run in &batch.runs {
-                let slot = &mut self.slots[run.wave.location.slot_index()];
-                let (tally, mut has_matrix) = (self.tallies.at(run.wave.launch.dispatch), false);
-                tally.add_run(batch, run, &mut slot.floor, |_, instruction, _| {
-                    has_matrix |= instruction.matrix
-                });
-                self.has_had_matrix |= has_matrix;
-            }
-            // Without code there is only the pipe to follow.
-            if times_matrix && self.has_had_matrix {
-                self.tallies.add_findings(self.analysis.add(batch, program, facts));
-            }
+            self.add_bare(batch, program, facts);
         }
         self.settled = batch.settled;
     }
 
-    #[inline]
-    fn add_residence(&mut self, run: &Run) {
-        let until = &mut self.slots[run.wave.location.slot_index()].resident_until;
-        let from = if run.first { run.wave.begin } else { *until };
-        *until = run.limit().max(from);
-        let simds = &mut self.tallies.at(run.wave.launch.dispatch).residence;
-        simds[usize::from(run.wave.location.simd & 3)].add(from..*until, self.settled);
+    /// Without code there is only the matrix pipe to follow, and only if the trace times it.
+    fn add_bare(&mut self, batch: &Batch, program: &Program, facts: &Facts) {
+        let times_matrix = facts.family >= Family::Gfx12;
+        for run in &batch.runs {
+            let slot = &mut self.slots[run.wave.location.slot_index()];
+            let (tally, mut has_matrix) = (self.tallies.at(run.wave.launch.dispatch), false);
+            if !slot.admit(run, tally) {
+                continue;
+            }
+            if times_matrix {
+                slot.add_residence(run, tally, self.settled);
+            }
+            tally.add_run(batch, run, &mut slot.floor, |_, instruction, _| has_matrix |= instruction.matrix);
+            self.has_had_matrix |= has_matrix;
+        }
+        if times_matrix && self.has_had_matrix {
+            self.tallies.add_findings(self.analysis.add(batch, program, facts));
+        }
     }
 
     fn add_named(&mut self, batch: &Batch, program: &Program, facts: &Facts) {
@@ -98,25 +127,25 @@ impl Counting {
         let mut links = &findings.links[..];
         for run in &batch.runs {
             let slot = &mut self.slots[run.wave.location.slot_index()];
+            let tally = self.tallies.at(run.wave.launch.dispatch);
+            if !slot.admit(run, tally) {
+                continue;
+            }
+            slot.add_residence(run, tally, self.settled);
             let mut wave = NamedWave {
                 program,
                 family: facts.family,
                 dispatch: run.wave.launch.dispatch,
                 overlap: &mut self.overlaps[usize::from(run.wave.location.simd & 3)],
-                busy_until: if run.first { run.wave.begin } else { slot.busy_until },
-                previous_end: slot.previous_end.filter(|_| !run.first).unwrap_or(run.wave.begin),
+                busy_until: slot.busy_until,
+                previous_end: slot.previous_end.unwrap_or(run.wave.begin),
             };
             let mut index = run.instructions.start;
-            self.tallies.at(wave.dispatch).add_run(
-                batch,
-                run,
-                &mut slot.floor,
-                |tally, instruction, extent| {
-                    let own = links.iter().take_while(|link| link.wait == index).count();
-                    wave.add(tally, instruction, extent, links.split_off(..own).unwrap_or_default());
-                    index += 1;
-                },
-            );
+            tally.add_run(batch, run, &mut slot.floor, |tally, instruction, extent| {
+                let own = links.iter().take_while(|link| link.wait == index).count();
+                wave.add(tally, instruction, extent, links.split_off(..own).unwrap_or_default());
+                index += 1;
+            });
             slot.busy_until = wave.busy_until;
             slot.previous_end = run.end().is_none().then_some(wave.previous_end);
         }
@@ -153,16 +182,26 @@ impl Tally {
         floor: &mut Cycles,
         mut visit: impl FnMut(&mut Self, &Instruction, Extent),
     ) {
-        let mut extents = Extents::new(run, if run.first { run.wave.begin } else { *floor });
-        let (from, mut issue) = (extents.floor, 0);
-        extents.for_each(batch.instructions_of(run), |instruction, extent| {
-            issue += self.causes.add(instruction, extent);
+        let mut extents = Extents::new(run, *floor);
+        let (from, limit) = (extents.floor, extents.next);
+        let mut rest = batch.instructions_of(run);
+        while let Some(instruction) = rest.split_off_first() {
+            let next = rest.first().map_or(limit, |next| next.time);
+            let mut extent =
+                Extent { start: instruction.time, issue: instruction.issue(), end: instruction.end() };
+            self.causes.add(instruction);
+            // Most instructions overlap nothing, and testing for that is much faster than cutting.
+            if extents.floor <= extent.start && extent.issue <= extent.end && extent.end <= next.min(limit) {
+                extents.floor = extent.end;
+            } else {
+                extents.next = next;
+                extents.for_each(std::slice::from_ref(instruction), |_, cut| extent = cut);
+                self.causes.cut(instruction, extent);
+            }
             visit(self, instruction, extent);
-        });
+        }
         *floor = extents.floor.max(run.end().unwrap_or(from));
-        self.causes.issue += issue;
         self.causes.wave_cycles += *floor - from;
-        self.causes.waves += u64::from(run.first);
         match run.then {
             Then::More(_) => {}
             Then::End(_) => {

@@ -189,7 +189,7 @@ impl Change {
 type Both<'a> = [&'a DispatchSummary; 2];
 
 fn per_wave(dispatch: &DispatchSummary, sum: i64) -> Option<f64> {
-    ratio(sum, dispatch.totals.waves as i64).filter(|_| dispatch.totals.all.instructions > 0)
+    ratio(sum, dispatch.totals.waves_with_instructions as i64)
 }
 
 impl Pair {

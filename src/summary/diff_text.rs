@@ -73,7 +73,10 @@ impl Display for Pair {
         tables.iter().try_for_each(|table| table.fmt(f))?;
         let is_one_sided = |line: &NamedChange| [line.cycles.before, line.cycles.after].contains(&Some(0.0));
         if self.source_lines.iter().take(MOST_LINES).any(is_one_sided) {
-            writeln!(f, "\nSource lines are matched by number, so a line that an edit has moved shows as two.")?;
+            writeln!(
+                f,
+                "\nSource lines are matched by number, so a line that an edit has moved shows as two."
+            )?;
         }
         Ok(())
     }

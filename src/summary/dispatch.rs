@@ -80,7 +80,7 @@ impl DispatchSummary {
         let sum = |count: fn(&Launched) -> i64| launches.iter().map(|(_, it)| count(it)).sum::<i64>();
         let waves = sum(|launched| launched.waves as i64);
         self.trust.launched_waves = Some(waves as u64);
-        self.trust.traced_share = ratio(self.totals.waves as i64, waves);
+        self.trust.traced_share = ratio(self.totals.waves_with_instructions as i64, waves);
 
         let busy = || launches.iter().filter(|(_, launched)| launched.waves > 0);
         let start = busy().map(|(stream, launched)| launched.dispatch.time + stream.shift).min();

@@ -14,6 +14,8 @@ use crate::sqtt::Cycles;
 pub struct Totals {
     /// The traced waves.
     pub waves: u64,
+    /// Those that have any instruction. All other figures are about these.
+    pub waves_with_instructions: u64,
     /// Of all their instructions.
     #[serde(flatten)]
     pub all: InstructionTotals,
@@ -28,6 +30,7 @@ pub struct Totals {
 impl AddAssign<&Self> for Totals {
     fn add_assign(&mut self, other: &Self) {
         self.waves += other.waves;
+        self.waves_with_instructions += other.waves_with_instructions;
         self.all += &other.all;
         self.wave_cycles += other.wave_cycles;
         for (cause, cycles) in &other.causes {

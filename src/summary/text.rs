@@ -24,7 +24,7 @@ impl Display for Summary {
         let longest =
             self.dispatches.iter().rev().max_by_key(|it| (it.totals.all.instructions > 0, it.weight()));
         if self.dispatches.len() > 1 {
-            let (waves, instructions) = (self.totals.waves, self.totals.all.instructions);
+            let (waves, instructions) = (self.totals.waves_with_instructions, self.totals.all.instructions);
             writeln!(
                 f,
                 "{} with {} and {}",
@@ -93,7 +93,7 @@ impl Totals {
     }
 
     fn per_wave(&self, sum: i64) -> String {
-        number(sum as f64 / self.waves.max(1) as f64)
+        number(sum as f64 / self.waves_with_instructions.max(1) as f64)
     }
 }
 
@@ -119,7 +119,8 @@ impl Display for DispatchSummary {
 
 impl DispatchSummary {
     pub(super) fn weight(&self) -> Cycles {
-        self.duration_cycles.unwrap_or(self.totals.wave_cycles / self.totals.waves.max(1) as Cycles)
+        self.duration_cycles
+            .unwrap_or(self.totals.wave_cycles / self.totals.waves_with_instructions.max(1) as Cycles)
     }
 
     fn title(&self) -> String {
@@ -209,7 +210,7 @@ impl DispatchSummary {
             let each = number(costs.exposed_cycles as f64 / costs.hits as f64);
             let remark = match nop {
                 Some(nop) => format!(" ({})", nop.verdict),
-                None if costs.idle_cycles > costs.latency_cycles => " (mostly the gap before it)".into(),
+                None if costs.idle_cycles > costs.latency_cycles => " (gap before it)".into(),
                 None => String::new(),
             };
             let text = shorten(&place.text, TEXT_WIDTH - remark.len()) + &remark;
@@ -247,8 +248,10 @@ impl DispatchSummary {
     fn coverage(&self) -> String {
         let Trust { engines, launched_waves, unnamed_instructions, .. } = self.trust;
         let waves = match launched_waves {
-            Some(all) => format!("{} of {}", number(self.totals.waves as f64), count(all, "wave")),
-            None => count(self.totals.waves, "wave"),
+            Some(all) => {
+                format!("{} of {}", number(self.totals.waves_with_instructions as f64), count(all, "wave"))
+            }
+            None => count(self.totals.waves_with_instructions, "wave"),
         };
         let mut doubts = self.trust.doubts();
         if self.exposed_cycles.is_some() && unnamed_instructions > 0 {
@@ -256,9 +259,9 @@ impl DispatchSummary {
         } else if self.totals.causes.contains_key(UNNAMED_WAIT) {
             doubts.push("no code to tell the waits apart".into());
         }
-        let doubts = if doubts.is_empty() { "nothing lost".into() } else { doubts.join("; ") };
+        let doubts = if doubts.is_empty() { String::new() } else { format!("; {}", doubts.join("; ")) };
         let instructions = count(self.totals.all.instructions, "instruction");
-        format!("Traced: {waves} on {}, {instructions}; {doubts}.", count(engines as u64, "engine"))
+        format!("Traced: {waves} on {}, {instructions}{doubts}.", count(engines as u64, "engine"))
     }
 }
 
