@@ -96,7 +96,7 @@ impl<'a> Ranking<'a> {
             place: Place::of(self.program, id),
             costs,
             waited_for: Counter::ALL.into_iter().filter_map(|counter| self.awaited(id, counter)).collect(),
-            nop: self.program.nops.get(&id).map(|nop| NopVerdict::of(self.program, nop)),
+            nop: self.program.nops.get(&id).map(|nop| NopVerdict::of(self.program, nop).into()),
         };
         self.lines.iter().filter(|&&(id, _)| is_wanted(id)).take(MOST_LISTED).map(describe).collect()
     }

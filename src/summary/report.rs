@@ -247,7 +247,7 @@ pub struct InstructionCost {
     pub waited_for: Vec<Awaited>,
     /// For an `s_nop`: why it is there.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub nop: Option<NopVerdict>,
+    pub nop: Option<Box<NopVerdict>>,
 }
 
 /// What the instructions of one source line cost.
