@@ -11,6 +11,15 @@ pub(crate) struct Extent {
     pub end: Cycles,
 }
 
+impl Extent {
+    #[cold]
+    fn within(self, floor: Cycles, ceiling: Cycles) -> Self {
+        let start = self.start.min(ceiling).max(floor);
+        let [issue, end] = [self.issue, self.end].map(|time| time.min(ceiling).max(start));
+        Self { start, issue, end }
+    }
+}
+
 /// Cuts an instruction short where the next one starts. One that would start before its
 /// predecessor starts with it.
 #[derive(Clone, Copy, Debug)]
@@ -37,12 +46,14 @@ impl Extents {
         let Self { mut floor, next, ceiling } = *self;
         for (index, instruction) in instructions.iter().enumerate() {
             let next = instructions.get(index + 1).map_or(next, |next| next.time);
-            let start = instruction.time.min(ceiling).max(floor);
-            floor = instruction.end().min(next).min(ceiling).max(start);
-            visit(
-                instruction,
-                Extent { start, issue: instruction.issue().min(floor).max(start), end: floor },
-            );
+            let (start, end) = (instruction.time, instruction.end().min(next));
+            let mut extent = Extent { start, issue: instruction.issue().min(end), end };
+            // As a branch, this keeps one instruction from having to wait for the one before.
+            if start < floor || extent.issue < start || end > ceiling {
+                extent = extent.within(floor, ceiling);
+            }
+            floor = extent.end;
+            visit(instruction, extent);
         }
         self.floor = floor;
     }

@@ -4,11 +4,12 @@
 
 use std::collections::VecDeque;
 
-use super::{Class, Line, Program};
+use super::{Class, Line, Program, Step};
 use crate::sqtt::{Batch, Category, Cycles, EventKind, Instruction, LineId, Location, Pc, Record, Run, Then};
 
 /// How many lines after a wait that may be silent are counted to decide whether it was.
 const MOST_COUNTED: usize = 64;
+const COPIED_AT_ONCE: usize = 32;
 const MOST_PENDING_LOSSES: usize = 4096;
 /// The first of the two operations of gfx9's `v_mfma_scale`.
 pub(crate) const SCALE_LOAD_CYCLES: Cycles = 4;
@@ -177,6 +178,29 @@ impl Walker {
     }
 }
 
+/// Names records from `next` on for as long as they simply fit, and gives their number.
+#[inline]
+fn name_plainly(records: &mut [Instruction], steps: &[Step], next: &mut Option<LineId>) -> usize {
+    let mut line = *next;
+    let misfit = records.iter_mut().position(|record| {
+        let Some(step) = line.map(|id| &steps[id.index()]).filter(|step| step.fits(record.category)) else {
+            return true;
+        };
+        record.line = line;
+        line = if record.category == Category::Jump { taken(step) } else { step.next };
+        false
+    });
+    *next = line;
+    misfit.unwrap_or(records.len())
+}
+
+/// Keeping this out of line makes the choice a branch, past which the processor can run ahead.
+#[cold]
+#[inline(never)]
+fn taken(step: &Step) -> Option<LineId> {
+    step.target
+}
+
 fn may_be_silent(class: Class) -> bool {
     matches!(class, Class::BarrierWait | Class::MaybeSilent)
 }
@@ -229,13 +253,16 @@ impl Walk<'_> {
     fn plain(&mut self, from: usize, stop: usize) -> usize {
         let (steps, before) = (&self.program.steps[..], self.out.len());
         let mut line = self.walker.line;
-        self.out.extend(self.records[from..stop].iter().map_while(|record| {
-            let (id, step) = (line?, steps[line?.index()]);
-            step.fits(record.category).then(|| {
-                line = if record.category == Category::Jump { step.target } else { step.next };
-                Instruction { line: Some(id), ..*record }
-            })
-        }));
+        // Copying a few at a time and naming them in place is faster than copying one by one.
+        for records in self.records[from..stop].chunks(COPIED_AT_ONCE) {
+            let first = self.out.len();
+            self.out.extend_from_slice(records);
+            let named = name_plainly(&mut self.out[first..], steps, &mut line);
+            self.out.truncate(first + named);
+            if named < records.len() {
+                break;
+            }
+        }
         self.walker.line = line;
         if let Some(last) = self.out[before..].last() {
             self.walker.previous = last.line;

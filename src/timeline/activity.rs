@@ -77,7 +77,7 @@ impl Activity {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn add_instructions(&mut self, simd: u8, instructions: &[Instruction], extents: &mut Extents) {
         self.simds |= 1 << (simd & 3);
         let (mut cycles, [mut issuing, mut stalled, mut waiting]) = (self.current.0.clone(), [0; 3]);

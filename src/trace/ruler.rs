@@ -130,8 +130,12 @@ impl Ruler {
     }
 
     /// The same, but faster for cycles that lie close together.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn seek(&mut self, cycle: Cycles) -> i64 {
+        if self.real.is_none() { self.bounded(cycle) } else { self.seek_real(cycle) }
+    }
+
+    fn seek_real(&mut self, cycle: Cycles) -> i64 {
         let Some((curve, shift, segment)) = &mut self.real else { return self.bounded(cycle) };
         let cycle = cycle + *shift;
         if !segment.cycles.contains(&cycle) {

@@ -148,7 +148,7 @@ impl Pen for Writer<'_> {
     #[inline(always)]
     fn open(&mut self, phase: Phase, track: Track, timestamp: i64, label: Label, extras: &[Extra]) {
         let kind = if phase == Phase::Begin { Type::SliceBegin } else { Type::Instant };
-        let mut event = self.packets.event(timestamp, kind, track.id(), extras.len());
+        let mut event = self.packets.event(timestamp, kind, track.id());
         event.template(self.templates.of_style(label.style));
         match label.name {
             Name::OfStyle => event.name(interning::style_id(label.style)),
@@ -160,11 +160,11 @@ impl Pen for Writer<'_> {
 
     #[inline(always)]
     fn close(&mut self, track: Track, timestamp: i64, extras: &[Extra]) {
-        self.packets.event(timestamp, Type::SliceEnd, track.id(), extras.len()).finish(extras);
+        self.packets.event(timestamp, Type::SliceEnd, track.id()).finish(extras);
     }
 
     fn count(&mut self, track: Track, timestamp: i64, value: f64) {
-        let mut event = self.packets.event(timestamp, Type::Counter, track.id(), 0);
+        let mut event = self.packets.event(timestamp, Type::Counter, track.id());
         event.value(value);
         event.finish(&[]);
     }

@@ -43,26 +43,27 @@ mod key {
     pub const ANNOTATION_NUMBER: u8 = short(4, VARINT);
 }
 
-/// More than an event needs without its extras, and than one extra needs.
-const EVENT_BYTES: usize = 384;
-const EXTRA_BYTES: usize = 16;
+/// An event is shorter than this: the longest are waits on all twelve counters, with 400 bytes.
+const EVENT_BYTES: usize = 1024;
+/// The most that is written at once.
+const HEAD_BYTES: usize = 32;
 /// Perfetto asks for compressed packets of at most 512 KB.
 const LARGE: usize = 1 << 20;
 
 /// Encoded fields of a `TrackEvent`.
 pub struct Template {
     /// Copying a fixed number of bytes is faster, and nearly all templates fit.
-    head: [u8; 23],
-    length: u8,
+    head: [u8; HEAD_BYTES],
+    length: usize,
     tail: Box<[u8]>,
 }
 
 impl Template {
     pub fn new(bytes: Vec<u8>) -> Self {
-        let mut head = [0; 23];
+        let mut head = [0; HEAD_BYTES];
         let (first, rest) = bytes.split_at(bytes.len().min(head.len()));
         head[..first.len()].copy_from_slice(first);
-        Self { head, length: first.len() as u8, tail: rest.into() }
+        Self { head, length: first.len(), tail: rest.into() }
     }
 }
 
@@ -98,16 +99,15 @@ impl Packets {
         &self.buffer[..std::mem::take(&mut self.length)]
     }
 
-    /// Starts a packet with an event that will have this many `extras`.
+    /// Starts a packet with an event.
     #[inline(always)]
-    pub fn event(&mut self, timestamp: i64, kind: Type, track: u64, extras: usize) -> Event<'_> {
-        let needed = self.length + EVENT_BYTES + extras * EXTRA_BYTES;
-        if self.buffer.len() < needed {
-            self.grow(needed);
+    pub fn event(&mut self, timestamp: i64, kind: Type, track: u64) -> Event<'_> {
+        if self.buffer.len() < self.length + size_of::<Window>() {
+            self.grow();
         }
+        let bytes = self.buffer[self.length..].first_chunk_mut().expect("the buffer has grown");
         let step = timestamp - std::mem::replace(&mut self.timestamp, timestamp);
-        let mut event =
-            Event { bytes: &mut self.buffer[self.length..], length: 0, start: 0, total: &mut self.length };
+        let mut event = Event { bytes, length: 0, start: 0, total: &mut self.length };
         event.put([key::PACKET, 0, key::TIMESTAMP]);
         event.varint(step as u64);
         event.put([key::SEQUENCE, SEQUENCE as u8, key::EVENT, 0, key::TYPE, kind as u8, key::TRACK]);
@@ -117,14 +117,17 @@ impl Packets {
     }
 
     #[cold]
-    fn grow(&mut self, needed: usize) {
-        self.buffer.resize(needed + needed / 4 + (16 << 10), 0);
+    fn grow(&mut self) {
+        self.buffer.resize(self.length + self.length / 4 + 16 * size_of::<Window>(), 0);
     }
 }
 
+/// With its size known, writing at a position modulo [`EVENT_BYTES`] needs no check.
+type Window = [u8; EVENT_BYTES + HEAD_BYTES];
+
 /// A packet that is being written, with one byte left open for its length and one for its event's.
 pub struct Event<'a> {
-    bytes: &'a mut [u8],
+    bytes: &'a mut Window,
     length: usize,
     /// Where the event's fields start.
     start: usize,
@@ -134,7 +137,7 @@ pub struct Event<'a> {
 impl Event<'_> {
     #[inline(always)]
     fn put<const N: usize>(&mut self, bytes: [u8; N]) {
-        self.bytes[self.length..self.length + N].copy_from_slice(&bytes);
+        self.bytes[self.length % EVENT_BYTES..][..N].copy_from_slice(&bytes);
         self.length += N;
     }
 
@@ -150,7 +153,7 @@ impl Event<'_> {
     #[inline(always)]
     pub fn template(&mut self, template: &Template) {
         self.put(template.head);
-        self.length -= template.head.len() - usize::from(template.length);
+        self.length -= template.head.len() - template.length;
         if let tail @ [_, ..] = &*template.tail {
             self.bytes[self.length..][..tail.len()].copy_from_slice(tail);
             self.length += tail.len();
@@ -188,7 +191,7 @@ impl Event<'_> {
                         key::ANNOTATION_NUMBER,
                     ]);
                     self.varint(value as u64);
-                    self.bytes[start - 1] = (self.length - start) as u8;
+                    self.bytes[(start - 1) % EVENT_BYTES] = (self.length - start) as u8;
                 }
                 Extra::Flow { starts, id, short_id } => {
                     self.put(if starts { key::FLOW_START } else { key::FLOW_END });
@@ -201,7 +204,7 @@ impl Event<'_> {
             }
         }
         if self.length - 2 < 0x80 {
-            (self.bytes[1], self.bytes[self.start - 1]) =
+            (self.bytes[1], self.bytes[(self.start - 1) % EVENT_BYTES]) =
                 ((self.length - 2) as u8, (self.length - self.start) as u8);
             *self.total += self.length;
         } else {
@@ -245,7 +248,7 @@ mod tests {
                 Extra::Flow { starts: false, id: flow, short_id: 7 },
             ]
             .repeat(count);
-            let mut event = packets.event(timestamp, Type::Instant, track, extras.len());
+            let mut event = packets.event(timestamp, Type::Instant, track);
             event.template(&Template::new(shared.encode_to_vec()));
             event.name(track);
             event.value(0.5);
