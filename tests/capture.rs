@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tt2perfetto::Chip;
-use tt2perfetto::capture::{Capture, Recording, Source, open_all};
+use tt2perfetto::capture::{Capture, Recording, Source, open_all, split};
 
 const ELF: &[u8] = b"\x7fELF\x02\x01\x01\x40";
 const FIRST: &str = "host/382_77_shader_engine_0_1.att";
@@ -224,6 +224,33 @@ fn another_run_under_the_same_name_is_kept_apart() {
 }
 
 #[test]
+fn streams_that_start_alike_are_copies_only_if_one_holds_the_other() {
+    let tree = Tree::new();
+    let ending_in = |end: &[u8]| [&stream(1)[..], &[1; 8192], end].concat();
+    tree.add(FIRST, ending_in(&[2]));
+    tree.add(&format!("{FIRST}.gz"), gzip(&ending_in(&[2, 3])));
+    tree.add("host/382_77_shader_engine_0_1 (1).att", ending_in(&[4]));
+    assert_eq!(outline(&tree.open("")), ["382_77_dispatch_1 0=3", "382_77_dispatch_1 0=4"]);
+}
+
+#[test]
+fn agents_saved_by_a_spreadsheet_give_the_clean_result() {
+    for (delimiter, clock) in [
+        (',', "\"2,100.00\""),
+        (';', "2100"),
+        (';', "2.100"),
+        (';', "2\u{a0}100,0"),
+        ('\t', "2100"),
+        ('\t', "2'100"),
+    ] {
+        let tree = Tree::rocprofv3();
+        let table = format!("\u{feff}Name{delimiter}Max_Engine_Clk_Fcompute\r\ngfx942{delimiter}{clock}\r\n");
+        tree.add("host/382_agent_info.csv", table);
+        assert_has_everything(&tree.open(""));
+    }
+}
+
+#[test]
 fn a_renamed_stream_finds_the_code_only_if_there_is_one_process() {
     let tree = Tree::rocprofv3();
     tree.replace(FIRST, "host/mesure d'été.bin", <[u8]>::to_vec);
@@ -400,6 +427,73 @@ fn a_batch_joins_engines_and_reports_each_failure() {
     );
     assert_has_everything(&captures[2]);
     assert_eq!(errors.len(), 2);
+}
+
+#[test]
+fn overlapping_inputs_give_each_recording_once() {
+    let tree = Tree::rocprofv3();
+    tree.add("more/profile.pkl", profile(1, true));
+    tree.add("host/382_77_shader_engine_2_1.att", [0; 64]);
+    let mut names = [FIRST, "more/../more/profile.pkl", UI_OUTPUT, "host", "", "host/..", "more"];
+    for _ in 0..names.len() {
+        names.rotate_left(1);
+        let (captures, errors) = open_all(&names.map(|name| tree.path(name)));
+        let mut outlines: Vec<_> = captures.iter().flat_map(outline).collect();
+        outlines.sort();
+        assert_eq!(outlines, ["382_77_dispatch_1 0=0 1=1", "add_dispatch_1 0=10 1=11"], "{names:?}");
+        assert!(errors.is_empty() && captures.iter().all(|it| it.losses.is_empty()), "{names:?}: {errors:?}");
+    }
+}
+
+#[test]
+fn a_dead_stream_is_a_loss_only_if_no_other_engine_is_left() {
+    let tree = Tree::rocprofv3();
+    tree.add("host/382_77_shader_engine_2_1.att", "");
+    tree.add("host/382_77_shader_engine_0_2.att", "");
+    let Capture { warnings, losses, .. } = tree.open("");
+    assert_eq!((warnings.len(), losses.len()), (2, 1));
+    assert!(losses[0].contains("engine_0_2.att"), "{losses:?}");
+}
+
+fn share_names(tree: &Tree, inputs: &[&str]) -> Vec<String> {
+    let (captures, errors) = open_all(&Vec::from_iter(inputs.iter().map(|name| tree.path(name))));
+    assert!(errors.is_empty(), "{errors:?}");
+    split(&captures).into_iter().map(|share| share.name).collect()
+}
+
+#[test]
+fn shares_are_named_from_the_input_down_and_from_above_where_they_must() {
+    let tree = Tree::rocprofv3();
+    tree.add("a/run.1/profile.pkl", profile(1, true));
+    tree.add("a/run.2/profile.pkl", profile(1, false));
+    tree.add("b/x.att", stream(1));
+    tree.add("b/X.part2.att", stream(2));
+    tree.add("b/x part2.att", stream(3));
+    assert_eq!(share_names(&tree, &[FIRST, "b/x.att"]), ["382_77_dispatch_1", "x"]);
+    assert_eq!(share_names(&tree, &["host"]), ["host_382_77_dispatch_1"]);
+    assert_eq!(share_names(&tree, &["a/run.1/profile.pkl"]), ["profile_add_dispatch_1"]);
+    assert_eq!(
+        share_names(&tree, &["a/run.1/profile.pkl", "a/run.2/profile.pkl"]),
+        ["run_1_profile_add_dispatch_1", "run_2_profile_add_dispatch_1"]
+    );
+    assert_eq!(share_names(&tree, &["b"]), ["b_X_part2", "b_x", "b_x_part2+2"]);
+}
+
+#[test]
+fn any_paths_give_shares_short_names_that_differ() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let (tree, long) = (Tree::new(), "é".repeat(40));
+    let words = ["a", "A", "a_a", "a.a", "a+2", "-", "ß", "SS", &long, &long];
+    for index in 0..100 {
+        let folders = Vec::from_iter((0..rng.usize(1..6)).map(|_| rng.choice(words).unwrap()));
+        tree.add(&format!("{}/{}.att", folders.join("/"), rng.choice(words).unwrap()), stream(index));
+    }
+    let names = share_names(&tree, &[""]);
+    let folded = std::collections::HashSet::<_>::from_iter(names.iter().map(|name| name.to_uppercase()));
+    assert!(names.len() > 50 && folded.len() == names.len());
+    assert!(
+        names.iter().all(|name| name.len() < 220 && !name.contains(['.', '/']) && !name.starts_with('-'))
+    );
 }
 
 #[test]

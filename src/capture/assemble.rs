@@ -1,6 +1,6 @@
 //! Joins streams into recordings and recordings into GPUs.
 
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
@@ -53,16 +53,28 @@ pub(super) fn group(mut streams: Vec<Stream>) -> Vec<Group> {
     groups
 }
 
-/// One of each set of copies: the longest, in case another was cut short, and plain if possible.
-fn distinct(mut streams: Vec<Stream>) -> impl Iterator<Item = Stream> {
-    let mut ranks = HashMap::new();
-    for stream in &streams {
-        let next = ranks.len();
-        ranks.entry(stream.fingerprint).or_insert(next);
+/// One of each set of copies: the longest, in case another was cut short.
+fn distinct(streams: Vec<Stream>) -> impl Iterator<Item = Stream> {
+    let mut kept: Vec<Stream> = Vec::new();
+    for stream in streams {
+        match kept.iter_mut().find_map(|rival| Some((compare_copies(&stream, rival)?, rival))) {
+            Some((Ordering::Greater, rival)) => *rival = stream,
+            Some(_) => {}
+            None => kept.push(stream),
+        }
     }
-    streams.sort_by_key(|stream| (ranks[&stream.fingerprint], Reverse(stream.plain_size)));
-    streams.dedup_by_key(|stream| stream.fingerprint);
-    streams.into_iter()
+    kept.into_iter()
+}
+
+/// If one stream is the start or the whole of the other, which of them is the better to read.
+fn compare_copies(one: &Stream, other: &Stream) -> Option<Ordering> {
+    if one.fingerprint != other.fingerprint {
+        return None;
+    }
+    // One that cannot be unpacked is kept, so that it gets its warning.
+    let (bytes, others) = (one.source.read().ok()?, other.source.read().ok()?);
+    (bytes.starts_with(&others) || others.starts_with(&bytes))
+        .then(|| (bytes.len(), one.is_plain).cmp(&(others.len(), other.is_plain)))
 }
 
 /// Tells the GPUs of a capture apart, and orders them.

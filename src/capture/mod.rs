@@ -35,6 +35,8 @@ pub struct Capture {
     pub gpus: Vec<Gpu>,
     /// Files that were left out, each with its name and the cause.
     pub warnings: Vec<String>,
+    /// Those of the warnings that cost a whole recording, and not just some of its engines.
+    pub losses: Vec<String>,
     /// The files beside a single stream that are named as other engines of its recording.
     other_engines: Vec<PathBuf>,
 }

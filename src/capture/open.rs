@@ -1,6 +1,6 @@
 //! Turns the paths that a user names into captures.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -67,25 +67,32 @@ impl Capture {
 
 /// Opens many inputs, listing each folder around them only once.
 ///
-/// A folder or profile gives one capture. So do the single streams of one recording, together.
+/// A folder or profile gives one capture. So do the single streams of one recording, together. A
+/// file that several inputs lead to belongs to the first folder among them, or else to the first input.
 /// Captures and errors, one for each input that fails, are in the order of `paths`.
 pub fn open_all(paths: &[PathBuf]) -> (Vec<Capture>, Vec<Error>) {
-    let mut folders = Folders::default();
-    let (mut captures, mut streams, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-    let mut positions = HashMap::new();
-    for (position, path) in paths.iter().enumerate() {
-        if *positions.entry(path.as_path()).or_insert(position) != position {
-            continue;
-        }
-        match Input::open(path, &mut folders) {
-            Ok(Input::Whole(capture)) => captures.push(capture),
-            Ok(Input::Stream(stream)) => streams.push(stream),
-            Err(error) => errors.push(error),
+    let (mut folders, mut taken) = (Folders::default(), HashSet::new());
+    let (mut captures, mut streams, mut errors) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let positions: HashMap<_, _> = paths.iter().map(PathBuf::as_path).zip(0..paths.len()).rev().collect();
+    let mut inputs: Vec<_> =
+        positions.iter().map(|(&path, &position)| (!path.is_dir(), position, path)).collect();
+    inputs.sort_unstable();
+    for (is_file, position, path) in inputs {
+        let input = if is_file {
+            Place::of_file(path).claim(&mut taken).then(|| Input::open(path, &mut folders)).transpose()
+        } else {
+            of_rest_of_folder(path, &mut folders, &mut taken).map(|rest| rest.map(Input::Whole))
+        };
+        match input {
+            Ok(Some(Input::Whole(capture))) => captures.push(capture),
+            Ok(Some(Input::Stream(stream))) => streams.push(stream),
+            Ok(None) => {}
+            Err(error) => _ = errors.insert(position, error),
         }
     }
     captures.extend(of_streams(streams, &mut folders));
     captures.sort_by_key(|capture| positions.get(capture.path.as_path()));
-    (captures, errors)
+    (captures, errors.into_values().collect())
 }
 
 enum Input {
@@ -102,7 +109,7 @@ impl Input {
         let source = Source::file(path);
         let metadata = path.metadata().map_err(|cause| source.failed(cause))?;
         if metadata.is_dir() {
-            of_folder(path, folders).map(Self::Whole)
+            of_folder(path, Findings::below(path, folders)?, folders).map(Self::Whole)
         } else if metadata.is_file() {
             Self::of_file(Place::of_file(path), source)
         } else {
@@ -131,7 +138,13 @@ impl Input {
                 let mut warnings = Vec::new();
                 let gpus = tinygrad::read(&source, &mut warnings)?;
                 let gpus = assemble::gpus(describe_profile(&place, &gpus), None);
-                Ok(Self::Whole(Capture { path: place.path, gpus, warnings, other_engines: Vec::new() }))
+                Ok(Self::Whole(Capture {
+                    path: place.path,
+                    gpus,
+                    warnings,
+                    losses: Vec::new(),
+                    other_engines: Vec::new(),
+                }))
             }
             other => Err(source.unusable(other.objection())),
         }
@@ -153,7 +166,7 @@ fn of_streams(streams: Vec<Stream>, folders: &mut Folders) -> Vec<Capture> {
     let capture = |(group, other_engines): (&Group, _)| {
         let mut warnings = Vec::new();
         let gpus = assemble::gpus(vec![describer.describe(group, &mut warnings)], None);
-        Capture { path: group.first().place.path.clone(), gpus, warnings, other_engines }
+        Capture { path: group.first().place.path.clone(), gpus, warnings, losses: Vec::new(), other_engines }
     };
     groups.iter().zip(other_engines).map(capture).collect()
 }
@@ -168,15 +181,39 @@ fn other_engines(group: &Group, folders: &mut Folders) -> Vec<PathBuf> {
     files.iter().map(|file| place.path.with_file_name(&file.file_name)).collect()
 }
 
-fn of_folder(path: &Path, folders: &mut Folders) -> Result<Capture> {
-    let Findings { mut streams, profiles: pickles, mut warnings } = Findings::below(path, folders)?;
-    let mut recordings = Vec::new();
-    let mut profiles = Profiles::default();
+/// The capture of those files below `path` that are not `taken`; none if they all are.
+fn of_rest_of_folder(
+    path: &Path,
+    folders: &mut Folders,
+    taken: &mut HashSet<PathBuf>,
+) -> Result<Option<Capture>> {
+    let mut findings = Findings::below(path, folders)?;
+    let overlaps = findings.claim(taken);
+    if overlaps && findings.streams.is_empty() && findings.profiles.is_empty() && findings.dead.is_empty() {
+        return Ok(None);
+    }
+    of_folder(path, findings, folders).map(Some)
+}
+
+fn of_folder(path: &Path, findings: Findings, folders: &mut Folders) -> Result<Capture> {
+    let Findings { mut streams, profiles: pickles, dead, mut warnings } = findings;
+    let living: HashSet<_> = streams.iter().filter_map(|stream| stream.place.recording()).collect();
+    let mut losses = Vec::new();
+    for (place, error) in dead {
+        warnings.push(error.to_string());
+        if place.recording().is_none_or(|recording| !living.contains(&recording)) {
+            losses.push(error.to_string());
+        }
+    }
+    let (mut recordings, mut profiles) = (Vec::new(), Profiles::default());
     for (place, source) in pickles {
         match tinygrad::read(&source, &mut warnings) {
             Ok(gpus) if profiles.add(&gpus) => recordings.extend(describe_profile(&place, &gpus)),
             Ok(_) => {}
-            Err(error) => warnings.push(error.to_string()),
+            Err(error) => {
+                warnings.push(error.to_string());
+                losses.push(error.to_string());
+            }
         }
     }
     streams.retain(|stream| profiles.origin_of(stream).is_none());
@@ -189,7 +226,7 @@ fn of_folder(path: &Path, folders: &mut Folders) -> Result<Capture> {
     let mut said = HashSet::new();
     warnings.retain(|warning| said.insert(warning.clone()));
     let gpus = assemble::gpus(recordings, path.canonicalize().ok().as_deref());
-    Ok(Capture { path: path.to_owned(), gpus, warnings, other_engines: Vec::new() })
+    Ok(Capture { path: path.to_owned(), gpus, warnings, losses, other_engines: Vec::new() })
 }
 
 fn describe_profile(place: &Place, gpus: &[Gpu]) -> Vec<Described> {

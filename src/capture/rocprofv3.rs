@@ -81,23 +81,34 @@ impl Process {
 
 fn read_agents(source: &Source) -> Result<Vec<(Chip, Option<f64>)>> {
     let text = source.text()?;
+    // A spreadsheet saves with the delimiter of its user's language, or with tabs.
+    b",;\t"
+        .iter()
+        .find_map(|&delimiter| agents_in(&text, delimiter))
+        .ok_or_else(|| source.unusable("left out: expected the columns Name and Max_Engine_Clk_Fcompute"))
+}
+
+fn agents_in(table: &str, delimiter: u8) -> Option<Vec<(Chip, Option<f64>)>> {
     let mut format = csv::ReaderBuilder::new();
-    format.has_headers(false).flexible(true).trim(csv::Trim::All);
-    let mut rows = format.from_reader(text.as_bytes()).into_records().flatten();
-    let columns = rows.find_map(|header| {
+    format.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    let mut rows = format.from_reader(table.as_bytes()).into_records().flatten();
+    let (name, clock) = rows.find_map(|header| {
         let column = |name| header.iter().position(|field| field.eq_ignore_ascii_case(name));
         Some((column("Name")?, column("Max_Engine_Clk_Fcompute")?))
-    });
-    let (name, clock) = columns.ok_or_else(|| {
-        source.unusable("left out: expected comma-separated columns Name and Max_Engine_Clk_Fcompute")
     })?;
     // The rows of CPUs drop out because their names are no chips.
-    let agents = rows.filter_map(|row| {
-        // A spreadsheet may have saved 2200 as "2,200".
-        let mhz = row.get(clock)?.replace(',', "").parse().ok().filter(|mhz| PLAUSIBLE_MHZ.contains(mhz));
-        Some((row.get(name)?.parse().ok()?, mhz))
-    });
-    Ok(agents.collect())
+    let agents = rows.filter_map(|row| Some((row.get(name)?.parse().ok()?, megahertz(row.get(clock)?))));
+    Some(agents.collect())
+}
+
+/// The profiler writes a whole number, which a spreadsheet may turn into `2,200.00`, `2.200` or `2 200,0`.
+fn megahertz(text: &str) -> Option<f64> {
+    let whole = match text.rsplit_once(['.', ',']) {
+        Some((whole, fraction)) if fraction.len() < 3 => whole,
+        _ => text,
+    };
+    let digits = whole.replace(|c: char| ".,'’".contains(c) || c.is_whitespace(), "");
+    digits.parse().ok().filter(|mhz| PLAUSIBLE_MHZ.contains(mhz))
 }
 
 /// The names of the hardware counters in a `filenames.json`.

@@ -40,8 +40,18 @@ impl Place {
         }
     }
 
+    /// Adds the file to those that are `taken`, and says whether it is new to them.
+    pub fn claim(&self, taken: &mut HashSet<PathBuf>) -> bool {
+        self.identity().is_none_or(|identity| taken.insert(identity))
+    }
+
     fn identity(&self) -> Option<PathBuf> {
         self.target.clone().or_else(|| Some(self.folder.as_ref()?.join(self.path.file_name()?)))
+    }
+
+    /// The same for the files that are named as engines of one recording.
+    pub fn recording(&self) -> Option<(PathBuf, Title)> {
+        Some((self.folder.clone()?, self.stream_name()?.0.folded()))
     }
 
     fn stream_name(&self) -> Option<(Title, u64)> {
@@ -58,7 +68,7 @@ pub(super) struct Stream {
     pub se: u32,
     pub family: Family,
     pub fingerprint: u64,
-    pub plain_size: Option<usize>,
+    pub is_plain: bool,
 }
 
 impl Stream {
@@ -71,15 +81,7 @@ impl Stream {
             )
         });
         let se = engine_number(se).map_err(|cause| source.unusable(cause))?;
-        Ok(Self {
-            place,
-            source,
-            title,
-            se,
-            family,
-            fingerprint: fingerprint(head),
-            plain_size: head.plain_size,
-        })
+        Ok(Self { place, source, title, se, family, fingerprint: fingerprint(head), is_plain: head.is_plain })
     }
 }
 
@@ -100,6 +102,8 @@ pub(super) fn engine_number(number: u64) -> std::result::Result<u32, String> {
 pub(super) struct Findings {
     pub streams: Vec<Stream>,
     pub profiles: Vec<(Place, Source)>,
+    /// The files that are named as streams but are none, each with the reason.
+    pub dead: Vec<(Place, Error)>,
     pub warnings: Vec<String>,
 }
 
@@ -116,19 +120,30 @@ impl Findings {
         });
         let mut seen = HashSet::new();
         for file in files {
-            if file.identity().is_none_or(|identity| seen.insert(identity)) {
+            if file.claim(&mut seen) {
                 findings.examine(file);
             }
         }
         Ok(findings)
     }
 
+    /// Claims the streams and profiles, and drops those that are `taken`, with the dead engines of
+    /// their recordings. Says whether there were such.
+    pub fn claim(&mut self, taken: &mut HashSet<PathBuf>) -> bool {
+        let found = self.streams.len() + self.profiles.len();
+        let repeats = self.streams.extract_if(.., |stream| !stream.place.claim(taken));
+        let recordings: HashSet<_> = repeats.filter_map(|stream| stream.place.recording()).collect();
+        self.dead.retain(|(place, _)| place.recording().is_none_or(|it| !recordings.contains(&it)));
+        self.profiles.retain(|(place, _)| place.claim(taken));
+        self.streams.len() + self.profiles.len() < found
+    }
+
     fn examine(&mut self, place: Place) {
         let promises_a_stream = FileName::new(&last_component(&place.path)).extension() == "att";
-        if let Err(error) = self.add(place, promises_a_stream)
+        if let Err(error) = self.add(place.clone(), promises_a_stream)
             && promises_a_stream
         {
-            self.warnings.push(error.to_string());
+            self.dead.push((place, error));
         }
     }
 

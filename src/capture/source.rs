@@ -38,8 +38,8 @@ enum Origin {
 /// The first bytes of a source, after unpacking.
 pub(super) struct Head {
     pub bytes: Vec<u8>,
-    /// The size of the whole, unless it is compressed.
-    pub plain_size: Option<usize>,
+    /// The source is not compressed.
+    pub is_plain: bool,
 }
 
 impl Source {
@@ -95,13 +95,13 @@ impl Source {
         let stored = self.stored()?;
         let Some(packing) = Packing::of(&stored) else {
             let bytes = stored[..stored.len().min(HEAD_BYTES)].to_vec();
-            return Ok(Head { bytes, plain_size: Some(stored.len()) });
+            return Ok(Head { bytes, is_plain: true });
         };
         let mut bytes = Vec::new();
         let unpacked =
             packing.reader(&stored).and_then(|reader| reader.take(HEAD_BYTES as u64).read_to_end(&mut bytes));
         unpacked.map_err(|cause| self.failed(cause))?;
-        Ok(Head { bytes, plain_size: None })
+        Ok(Head { bytes, is_plain: false })
     }
 
     pub(super) fn text(&self) -> Result<String> {

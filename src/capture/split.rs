@@ -59,7 +59,13 @@ fn alone(capture: &Capture, gpu: &Gpu, recording: Recording) -> Capture {
     let path = recording.engines[0].source.name().into();
     let (label, home) = (gpu.label.clone(), gpu.home.clone());
     let gpu = Gpu { label, home, process: 0, recordings: vec![recording], ..*gpu };
-    Capture { path, gpus: vec![gpu], warnings: Vec::new(), other_engines: capture.other_engines.clone() }
+    Capture {
+        path,
+        gpus: vec![gpu],
+        warnings: Vec::new(),
+        losses: Vec::new(),
+        other_engines: capture.other_engines.clone(),
+    }
 }
 
 /// The components of `home` that lie above the input `root`, and those from it on.

@@ -24,7 +24,10 @@ pub fn run(reading: &Reading, inputs: &[PathBuf], folder: &Path, writing: &Writi
     errors.iter().for_each(|error| console.error(error));
     for capture in &mut captures {
         reading.add_code(capture)?;
-        capture.warnings.iter().for_each(|warning| console.warning(warning));
+        let losses: HashSet<_> = capture.losses.iter().collect();
+        for problem in &capture.warnings {
+            if losses.contains(problem) { console.error(problem) } else { console.warning(problem) }
+        }
     }
     let mut shares = capture::split(&captures);
     shares.retain(|share| reading.options.selection.may_match(share));
@@ -41,7 +44,7 @@ pub fn run(reading: &Reading, inputs: &[PathBuf], folder: &Path, writing: &Writi
         report_no_match(reading, captures, outcomes);
         return Ok(());
     }
-    let failures = errors.len() + report_failures(console, &shares, &outcomes);
+    report_empty(console, &shares, &outcomes);
     let traces: Vec<_> = outcomes.into_iter().flatten().collect();
     let subject = match &traces[..] {
         [] => return Ok(()),
@@ -49,8 +52,9 @@ pub fn run(reading: &Reading, inputs: &[PathBuf], folder: &Path, writing: &Writi
         _ => format!("{} in {}", counted(traces.len() as u64, "trace"), folder.display()),
     };
     convert::report(console, &subject, &traces, &options);
-    if failures > 0 {
-        console.report(format_args!("{failures} could not be converted"));
+    if let errors @ 1.. = console.errors() {
+        console
+            .report(format_args!("not everything was converted: see the {} above", counted(errors, "error")));
     }
     Ok(())
 }
@@ -87,29 +91,23 @@ fn convert_all(
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-/// Reports the dispatches without waves, and counts all that failed.
+/// Reports the dispatches without waves.
 ///
 /// A profiler that traces every kernel also meets some that are too small to reach a traced engine.
 /// That is no failure, unless it goes for the whole process.
-fn report_failures(console: &Console, shares: &[Share], outcomes: &[Result<Written>]) -> usize {
+fn report_empty(console: &Console, shares: &[Share], outcomes: &[Result<Written>]) {
     let pairs = || shares.iter().zip(outcomes);
     let has_waves = |outcome: &Result<_>| matches!(outcome, Ok(_) | Err(Error::NothingSelected { .. }));
     let fruitful: HashSet<_> =
         pairs().filter(|(_, it)| has_waves(it)).map(|(share, _)| share.process).collect();
-    let mut failures = 0;
     for (share, outcome) in pairs() {
-        match outcome {
-            Ok(_) | Err(Error::NothingSelected { .. }) => continue,
-            Err(error @ Error::NoWaves { .. }) if fruitful.contains(&share.process) => {
-                console.warning(format_args!("{error}; it is left out"));
-                continue;
-            }
-            Err(error @ Error::NoWaves { .. }) => console.error(error),
-            Err(_) => {}
+        let Err(error @ Error::NoWaves { .. }) = outcome else { continue };
+        if fruitful.contains(&share.process) {
+            console.warning(format_args!("{error}; it is left out"));
+        } else {
+            console.error(error);
         }
-        failures += 1;
     }
-    failures
 }
 
 /// Lists what the inputs have, or their dispatches where only reading those showed that nothing matches.

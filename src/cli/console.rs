@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use tt2perfetto::Diagnosis;
@@ -18,7 +18,7 @@ pub struct Console {
     pub progress: Progress,
     quiet: bool,
     warned: AtomicBool,
-    failed: AtomicBool,
+    errors: AtomicU64,
     /// The dispatches of a batch often have the same trouble.
     said: Mutex<HashSet<String>>,
 }
@@ -26,12 +26,15 @@ pub struct Console {
 impl Console {
     pub fn new(quiet: bool) -> Self {
         let progress = Progress::new(!quiet && io::stderr().is_terminal());
-        Self { progress, quiet, warned: false.into(), failed: false.into(), said: Mutex::default() }
+        Self { progress, quiet, warned: false.into(), errors: 0.into(), said: Mutex::default() }
     }
 
     pub fn error(&self, message: impl Display) {
-        self.failed.store(true, Relaxed);
-        self.say(format_args!("error: {message}"));
+        self.errors.fetch_add(self.say(format_args!("error: {message}")).into(), Relaxed);
+    }
+
+    pub fn errors(&self) -> u64 {
+        self.errors.load(Relaxed)
     }
 
     pub fn warning(&self, message: impl Display) {
@@ -55,18 +58,20 @@ impl Console {
         }
     }
 
-    /// Prints a line, unless it has been printed before.
-    pub fn say(&self, line: impl Display) {
+    /// Prints a line, unless it has been printed before, and says whether it did.
+    pub fn say(&self, line: impl Display) -> bool {
         let line = printable(&line.to_string()) + "\n";
-        if self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(line.clone()) {
+        let is_new = self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(line.clone());
+        if is_new {
             // If standard error is closed, there is nobody left to tell.
             self.progress.suspend(|| _ = io::stderr().write_all(line.as_bytes()));
         }
+        is_new
     }
 
     pub fn exit_code(&self, strict: bool) -> ExitCode {
         self.progress.finish();
-        if self.failed.load(Relaxed) {
+        if self.errors() > 0 {
             FAILED.into()
         } else if strict && self.warned.load(Relaxed) {
             WARNED.into()

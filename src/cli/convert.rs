@@ -19,12 +19,13 @@ const MOST_NAMED: usize = 12;
 pub fn run(reading: &Reading, input: &Path, output: &Path, writing: &WritingArgs, open: bool) -> Result<()> {
     signals::clean_up_when_stopped()?;
     let options = writing.options(output);
-    let written = reading.read_only(input, |trace| {
-        if is_standard_stream(output) {
+    let (written, tracks) = reading.read_only(input, |trace| {
+        let written = if is_standard_stream(output) {
             trace.write_to(BufWriter::new(io::stdout()), STANDARD_OUTPUT, &options)
         } else {
             trace.write(output, &options)
-        }
+        };
+        Ok((written?, open.then(|| viewer::tracks_to_expand(trace))))
     })?;
     reading.console.diagnosis(&written.diagnosis);
     let subject = match written.files.len() {
@@ -33,7 +34,7 @@ pub fn run(reading: &Reading, input: &Path, output: &Path, writing: &WritingArgs
         parts => format!("{parts} parts"),
     };
     report(reading.console, &subject, &[written], &options);
-    if open { viewer::show(output, reading.console) } else { Ok(()) }
+    tracks.map_or(Ok(()), |tracks| viewer::show(output, &tracks, reading.console))
 }
 
 /// The closing report of `traces`, which together are `subject`.

@@ -3,6 +3,7 @@
 //! The UI may fetch from one loopback port only. If that is taken, a page of ours frames the UI and
 //! posts the trace to it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Seek};
@@ -13,23 +14,31 @@ use std::{env, thread};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use tiny_http::{Header, Method, Request, Response, Server, StatusCode};
-use tt2perfetto::{Error, Result};
+use tt2perfetto::{Error, Result, Trace};
 
 use super::console::Console;
 
 const UI_VARIABLE: &str = "TT2PERFETTO_UI";
 const PUBLIC_UI: &str = "https://ui.perfetto.dev";
 const FETCHABLE_PORT: u16 = 9001;
-/// The traced SIMDs, their engines, and the GPUs above those.
-const EXPANDED_TRACKS: &str = r"^(SE \d+|SIMD \d+|GPU .*)$";
+/// More would make the link too long to copy.
+const MOST_EXPANDED_GPUS: usize = 8;
 const FRAME: &str = include_str!("viewer.html");
 
+/// A pattern for the names of the traced SIMDs' tracks, and of all tracks above those.
+pub fn tracks_to_expand(trace: &Trace) -> String {
+    let gpus = BTreeSet::from_iter(trace.streams().iter().map(|stream| stream.gpu));
+    let parents = gpus.iter().take(if gpus.len() > 1 { MOST_EXPANDED_GPUS } else { 0 });
+    let parents = parents.map(|&gpu| format!("|{}", regex::escape(&trace.capture().gpus[gpu].label)));
+    format!(r"^(SE \d+|SIMD \d+{})$", String::from_iter(parents))
+}
+
 /// Returns when the browser has fetched the trace at `path`.
-pub fn show(path: &Path, console: &Console) -> Result<()> {
+pub fn show(path: &Path, expanded: &str, console: &Console) -> Result<()> {
     let failed = |cause| Error::Io { file: format!("{} (--open)", path.display()), cause };
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let listener = listen(FETCHABLE_PORT).or_else(|_| listen(0)).map_err(failed)?;
-    let site = Site::new(path, listener.local_addr().map_err(failed)?.port()).map_err(failed)?;
+    let site = Site::new(path, expanded, listener.local_addr().map_err(failed)?.port()).map_err(failed)?;
     let server = Server::from_listener(listener, None).map_err(|cause| failed(io::Error::other(cause)))?;
 
     // Even a quiet run needs this: a browser that does not start need not say so.
@@ -56,6 +65,8 @@ fn has_browser() -> bool {
 
 struct Site<'a> {
     file: &'a Path,
+    /// A pattern for the tracks that the UI is to expand.
+    expanded: &'a str,
     port: u16,
     /// The UI's page, and its origin.
     ui: String,
@@ -67,7 +78,7 @@ struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    fn new(file: &'a Path, port: u16) -> io::Result<Self> {
+    fn new(file: &'a Path, expanded: &'a str, port: u16) -> io::Result<Self> {
         let ui =
             env::var(UI_VARIABLE).ok().filter(|ui| !ui.is_empty()).unwrap_or_else(|| PUBLIC_UI.to_owned());
         let ui_origin = origin_of(&ui).ok_or_else(|| {
@@ -79,7 +90,7 @@ impl<'a> Site<'a> {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_");
         let ui = format!("{}/", ui.trim_end_matches('/'));
-        Ok(Self { file, port, ui, ui_origin, trace: format!("{page}{name}"), page })
+        Ok(Self { file, expanded, port, ui, ui_origin, trace: format!("{page}{name}"), page })
     }
 
     fn is_framed(&self) -> bool {
@@ -97,7 +108,7 @@ impl<'a> Site<'a> {
 
     fn ui_link(&self) -> String {
         let commands =
-            json!([{ "id": "dev.perfetto.ExpandTracksByRegex", "args": [EXPANDED_TRACKS] }]).to_string();
+            json!([{ "id": "dev.perfetto.ExpandTracksByRegex", "args": [self.expanded] }]).to_string();
         format!("{}#!/?startupCommands={}", self.ui, utf8_percent_encode(&commands, NON_ALPHANUMERIC))
     }
 
