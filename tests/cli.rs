@@ -2,6 +2,7 @@
 
 mod support;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -57,16 +58,16 @@ impl Desk {
         files_below(&self.path(folder))
     }
 
-    /// With no LLVM, so that all machines give the same result.
     fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.0.path()).env("TT2PERFETTO_OBJDUMP", "no-llvm-objdump");
+        command.current_dir(self.0.path()).env_remove("TT2PERFETTO_OBJDUMP");
         command
     }
 
+    /// With no LLVM on the path, so that machines give the same result.
     fn command(&self, arguments: &str) -> Command {
         let mut command = self.program(BINARY);
-        command.args(arguments.split_whitespace());
+        command.args(arguments.split_whitespace()).env("PATH", "");
         command
     }
 
@@ -342,7 +343,7 @@ fn flags_may_stand_anywhere_and_harmless_ones_are_ignored() {
     for arguments in [
         "--se 0 --jobs 1 summary gemm --json",
         "summary --json --se 0 gemm",
-        "--se 0 summary gemm --json --se 5",
+        "summary --se 0 gemm --json --se 5",
         "summary gemm --se 0 --json --json --compress none --max-slices 5 --gpu gfx950 --clock-mhz 2000 -q",
     ] {
         assert_eq!(totals(&desk.run(arguments).expect(0, "")), expected, "{arguments}");
@@ -439,7 +440,7 @@ fn a_dispatch_without_waves_is_no_failure_if_its_process_has_others() {
     desk.add("gemm/host/4100_31337_shader_engine_0_2.att", stream_without_waves());
     desk.run("gemm -o out").expect(0, "holds no waves").expect(0, "it is left out");
     assert_eq!(desk.files("out").len(), 1);
-    desk.run("gemm -o out --dispatch 2").expect(1, "holds no waves");
+    desk.run("gemm/host/4100_31337_shader_engine_0_2.att -o out").expect(1, "holds no waves");
 }
 
 #[test]
@@ -467,8 +468,8 @@ fn all_real_captures_convert_with_one_command() {
     let inputs = support::files_ending(&support::captures(), ".att");
     let folders = inputs.iter().map(|path| path.parent().unwrap().file_name().unwrap().to_str().unwrap());
     let written = desk.files("out").concat();
-    let missing: Vec<_> = folders.filter(|folder| !written.contains(&format!("_{folder}_"))).collect();
-    assert_eq!((run.lines("error: "), &missing[..]), (1, &["gfx942-aiter-v2-mla-long"][..]));
+    let missing: BTreeSet<_> = folders.filter(|folder| !written.contains(&format!("_{folder}_"))).collect();
+    assert_eq!((run.lines("error: "), missing), (1, ["gfx942-aiter-v2-mla-long"].into()));
 }
 
 #[test]
@@ -492,7 +493,8 @@ fn a_closed_pipe_is_a_quiet_end() {
 fn without_llvm_the_names_are_lost_but_not_the_trace() {
     let desk = Desk::new();
     fs::remove_dir_all(desk.path(&format!("gemm/{LISTING}"))).unwrap();
-    let run = desk.run("gemm - --compress none").expect(0, "warning: instructions are not named");
+    let run = Run::of(desk.command("gemm - --compress none").env("TT2PERFETTO_OBJDUMP", "missing"));
+    let run = run.expect(0, "warning: instructions are not named");
     assert!(holds(&run.stdout, "VALU") && !holds(&run.stdout, "s_endpgm"));
     desk.run("gemm --no-isa --strict").expect(0, "");
 }
@@ -533,8 +535,8 @@ mod unix {
             self.add("script", format!("#!/bin/sh\n{script}\n"));
             self.shell("cp script objdump").expect(0, "");
             fs::set_permissions(self.path("objdump"), fs::Permissions::from_mode(0o755)).unwrap();
-            let mut command = self.command(arguments);
-            command.env("TT2PERFETTO_OBJDUMP", self.path("objdump"));
+            let mut command = self.program(BINARY);
+            command.args(arguments.split_whitespace()).env("TT2PERFETTO_OBJDUMP", self.path("objdump"));
             command
         }
     }

@@ -110,9 +110,11 @@ fn report_empty(console: &Console, shares: &[Share], outcomes: &[Result<Written>
     }
 }
 
-/// Lists what the inputs have, or their dispatches where only reading those showed that nothing matches.
+/// Lists what the inputs have. A window of time can match in a whole input, where dispatches follow
+/// each other, and still in none of them alone. Then their own errors are given.
 fn report_no_match(reading: &Reading, captures: Vec<Capture>, outcomes: Vec<Result<Written>>) {
-    let of_inputs = captures.into_iter().filter_map(|capture| Trace::new(capture, &reading.options).err());
+    let read = |capture| Trace::new(capture, &reading.options)?.read(|_, _, _| {});
+    let of_inputs = captures.into_iter().filter_map(|capture| read(capture).err());
     let mut errors: Vec<_> = of_inputs.take(MOST_LISTED).collect();
     if errors.is_empty() {
         errors.extend(outcomes.into_iter().filter_map(Result::err).take(MOST_LISTED));

@@ -109,7 +109,7 @@ impl<'a> Site<'a> {
     fn ui_link(&self) -> String {
         let commands =
             json!([{ "id": "dev.perfetto.ExpandTracksByRegex", "args": [self.expanded] }]).to_string();
-        format!("{}#!/?startupCommands={}", self.ui, utf8_percent_encode(&commands, NON_ALPHANUMERIC))
+        format!("{}#!/viewer?startupCommands={}", self.ui, utf8_percent_encode(&commands, NON_ALPHANUMERIC))
     }
 
     /// Says whether the whole trace has now been sent.
