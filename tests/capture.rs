@@ -251,6 +251,13 @@ fn agents_saved_by_a_spreadsheet_give_the_clean_result() {
 }
 
 #[test]
+fn counter_names_lose_padding_and_control_characters() {
+    let tree = Tree::rocprofv3();
+    tree.add(&format!("{UI_OUTPUT}/filenames.json"), r#"{"counter_names":[" SQ_WAVES\u0000\n"]}"#);
+    assert_eq!(recordings(&tree.open(""))[0].counter_names, ["SQ_WAVES"]);
+}
+
+#[test]
 fn a_renamed_stream_finds_the_code_only_if_there_is_one_process() {
     let tree = Tree::rocprofv3();
     tree.replace(FIRST, "host/mesure d'été.bin", <[u8]>::to_vec);

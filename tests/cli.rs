@@ -315,6 +315,8 @@ fn mistakes_in_usage_exit_with_2() {
         ("--strict", "no INPUT"),
         ("in.att a.att b.att", "add -o DIR"),
         ("in.att -o out.pftrace", "tt2perfetto INPUT out.pftrace"),
+        ("gemm -o in.att", "is a file"),
+        ("gemm summary", "comes before"),
         ("in.att --clock-mhz 0", "--clock-mhz"),
         ("in.att --clock-mhz nan", "--clock-mhz"),
         ("in.att --clock-mhz inf", "--clock-mhz"),

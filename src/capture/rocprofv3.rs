@@ -119,7 +119,8 @@ pub(super) fn read_counter_names(source: &Source) -> Result<Vec<String>> {
     }
     let parsed: Filenames = serde_json::from_str(&source.text()?)
         .map_err(|cause| source.unusable(format!("cannot read the names of the counters: {cause}")))?;
-    Ok(parsed.counter_names.unwrap_or_default())
+    let on_one_line = |name: String| name.replace(char::is_control, " ").trim().to_owned();
+    Ok(parsed.counter_names.into_iter().flatten().map(on_one_line).collect())
 }
 
 /// The `ui_output` folder of a dispatch whose streams lie in `folder`.

@@ -1,18 +1,19 @@
 //! What a command line means, once the parts that depend on each other are checked.
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use clap::CommandFactory;
 use clap::error::ErrorKind;
+use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
 
 use super::args::{Args, Command, DiffArgs, DumpArgs, SelectionArgs, SummaryArgs};
 use super::console::printable;
 
 pub const EXTENSION: &str = "pftrace";
+
+const COMMAND_COMES_FIRST: &str = "a command comes before its inputs, as in `tt2perfetto summary INPUT`";
 
 pub enum Job<'a> {
     Convert { input: &'a Path, output: PathBuf, open: bool },
@@ -44,7 +45,7 @@ impl<'a> Job<'a> {
     }
 
     fn of_command(args: &Args, command: &'a Command) -> Checked<Self> {
-        refuse(!args.paths.is_empty(), "a command comes before its inputs")?;
+        refuse(!args.paths.is_empty(), COMMAND_COMES_FIRST)?;
         refuse(
             args.output_dir.is_some() || args.open,
             "-o and --open are for conversions; a command only prints",
@@ -73,10 +74,15 @@ impl<'a> Job<'a> {
             is_standard_stream(folder) || names_a_trace && !folder.is_dir(),
             format_args!("-o takes a folder; for one file, write `tt2perfetto INPUT {}`", folder.display()),
         )?;
+        refuse(folder.is_file(), format_args!("-o takes a folder, and {} is a file", folder.display()))?;
         Ok(Self::Batch { inputs, folder })
     }
 
     fn conversion(paths: &'a [PathBuf], open: bool) -> Checked<Self> {
+        refuse(
+            paths.iter().filter_map(|path| path.to_str()).any(Command::has_subcommand),
+            COMMAND_COMES_FIRST,
+        )?;
         let output = match paths {
             [input] => default_output(input),
             [_, output] => output.clone(),
@@ -115,7 +121,7 @@ fn is_terminal(output: &Path) -> bool {
     // Only devices are tried: opening and closing a named pipe would end its reader's input.
     #[cfg(unix)]
     if output.metadata().is_ok_and(|it| std::os::unix::fs::FileTypeExt::is_char_device(&it.file_type())) {
-        return File::options().write(true).open(output).is_ok_and(|device| device.is_terminal());
+        return std::fs::File::options().write(true).open(output).is_ok_and(|device| device.is_terminal());
     }
     is_standard_stream(output) && io::stdout().is_terminal()
 }

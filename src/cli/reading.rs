@@ -13,6 +13,8 @@ use super::console::Console;
 
 /// A thread with less to read than this costs more than it saves.
 const BYTES_PER_THREAD: u64 = 32 << 10;
+/// More threads than this only cost memory, whatever `--jobs` says.
+const MOST_THREADS: usize = 512;
 
 pub struct Reading<'a> {
     pub console: &'a Console,
@@ -44,7 +46,8 @@ impl<'a> Reading<'a> {
         let bytes = captures.into_iter().map(|capture| self.bytes(capture)).sum();
         self.console.progress.set_total(bytes);
         let cores = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        let threads = (bytes / BYTES_PER_THREAD).clamp(1, self.jobs.unwrap_or(cores).get() as u64);
+        let threads =
+            (bytes / BYTES_PER_THREAD).clamp(1, self.jobs.unwrap_or(cores).get().min(MOST_THREADS) as u64);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads as usize).use_current_thread();
         pool.build_global()
             .map_err(|cause| Error::Io { file: "--jobs".into(), cause: io::Error::other(cause) })
