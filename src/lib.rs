@@ -1,4 +1,22 @@
-//! Turns AMD GPU thread traces into Perfetto traces.
+//! Turns AMD GPU thread traces (SQTT, `.att`) into Perfetto traces.
+//!
+//! This program opens a capture, goes through its instructions, writes a trace and gets a summary.
+//! In a checkout, `cargo run --example tour` runs it.
+//!
+//! ```standalone_crate
+#![doc = include_str!("../examples/tour.rs")]
+//! ```
+//!
+//! A [`capture::Capture`] lists what is on disk, and a [`Trace`] is the part of it that [`Options`]
+//! select, matched with its code. Everything else starts from a `Trace`:
+//!
+//! - [`Trace::read`] gives the records of [`sqtt`] with the program of [`isa`];
+//! - [`Trace::write`] and [`Trace::write_to`] write Perfetto's format or Chrome's;
+//! - [`Summary`], [`Diff`] and [`Statistics`] say where the time went.
+//!
+//! [`sqtt::Decoder`] decodes the bytes of one stream by itself, with no files and no code.
+
+#![warn(missing_docs)]
 
 mod analysis;
 pub mod capture;
@@ -11,6 +29,11 @@ pub mod sqtt;
 pub mod summary;
 mod timeline;
 mod trace;
+
+/// What [`capture::Source::read`] gives.
+pub use bytes::Bytes;
+/// What [`Selection::kernel`] takes.
+pub use regex::Regex;
 
 pub use chip::Chip;
 pub use error::{Error, Result};
