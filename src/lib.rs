@@ -30,9 +30,10 @@ pub mod summary;
 mod timeline;
 mod trace;
 
-/// What [`capture::Source::read`] gives.
+// Public items use these types.
+#[doc(no_inline)]
 pub use bytes::Bytes;
-/// What [`Selection::kernel`] takes.
+#[doc(no_inline)]
 pub use regex::Regex;
 
 pub use chip::Chip;

@@ -24,8 +24,7 @@ mod stitch;
 mod tests;
 mod text;
 
-pub use code::Code;
-pub(crate) use code::{Origin, Place};
+pub(crate) use code::{Code, Origin, Place};
 pub(crate) use demangle::demangle;
 pub use program::*;
 pub(crate) use step::Step;
