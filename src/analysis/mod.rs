@@ -16,7 +16,7 @@ pub(crate) use self::extents::{Extent, Extents};
 use self::loops::Nest;
 pub(crate) use self::loops::{Edge, LoopEdge, Pass};
 use self::pipe::Pipe;
-pub(crate) use self::pipe::PipeUse;
+pub(crate) use self::pipe::{PipeUse, traced_pipe_cycles};
 use self::waits::InFlight;
 pub(crate) use self::waits::{Link, Load};
 use crate::isa::{Counter, PipeTime, Program, Role};

@@ -20,6 +20,12 @@ pub(crate) struct PipeUse {
     pub dispatch: Option<u32>,
 }
 
+/// How long a matrix instruction holds the pipe, from gfx12 on.
+#[inline]
+pub(crate) fn traced_pipe_cycles(instruction: &Instruction) -> Cycles {
+    instruction.duration - instruction.stall - Cycles::from(instruction.scaled)
+}
+
 /// All that the pipe has done up to some time.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Reading {
@@ -52,9 +58,7 @@ impl Pipe {
         let scaled = Cycles::from(instruction.scaled);
         let (scale_load, cycles) = match time {
             PipeTime::Cycles(cycles) => (scaled * SCALE_LOAD_CYCLES, Some(cycles.into())),
-            PipeTime::Traced => {
-                (scaled, u16::try_from(instruction.duration - instruction.stall - scaled).ok())
-            }
+            PipeTime::Traced => (scaled, u16::try_from(traced_pipe_cycles(instruction)).ok()),
             PipeTime::Unknown => (0, None),
         };
         let matrix = Pending::Matrix { cycles, line: instruction.line, dispatch: run.wave.launch.dispatch };

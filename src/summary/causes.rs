@@ -72,28 +72,33 @@ pub(super) struct Causes {
     latencies: ByCategory,
     /// The stalled cycles that belong to another instruction, or have a [`Cause`].
     stalls_elsewhere: ByCategory,
-    /// The other cycles that belong to another instruction.
-    issue_elsewhere: ByCategory,
+    /// The cycles after the stalls: those of traps and context switches, and all others.
+    in_handler: Cycles,
+    issue: Cycles,
     explained: Vec<(Cause, Cycles)>,
 }
 
 impl Causes {
-    /// Takes an instruction as if it had all its cycles to itself.
+    /// Takes an instruction, which has only the cycles of its `extent` to itself.
     #[inline(always)]
-    pub fn add(&mut self, instruction: &Instruction) {
+    pub fn add(&mut self, instruction: &Instruction, extent: Extent) {
         let category = instruction.category as usize;
         self.instructions[category] += 1;
         self.stalls[category] += instruction.stall;
         self.latencies[category] += instruction.duration;
+        if extent.issue - extent.start != instruction.stall || instruction.category == Category::Context {
+            self.add_unusual(instruction, extent);
+        } else {
+            self.issue += extent.end - extent.issue;
+        }
     }
 
-    /// Leaves an instruction that was added only the cycles of its `extent`.
-    #[inline(always)]
-    pub fn cut(&mut self, instruction: &Instruction, extent: Extent) {
-        let category = instruction.category as usize;
-        self.stalls_elsewhere[category] += instruction.stall - (extent.issue - extent.start);
-        self.issue_elsewhere[category] +=
-            instruction.duration - instruction.stall - (extent.end - extent.issue);
+    #[cold]
+    fn add_unusual(&mut self, instruction: &Instruction, extent: Extent) {
+        let category = instruction.category;
+        self.stalls_elsewhere[category as usize] += instruction.stall - (extent.issue - extent.start);
+        *if category == Category::Context { &mut self.in_handler } else { &mut self.issue } +=
+            extent.end - extent.issue;
     }
 
     /// Moves the stall of an instruction that was added to the cause that its `role` gives.
@@ -129,16 +134,15 @@ impl Causes {
                 totals.all += &records;
                 totals.categories.insert(category.name(), records);
                 let stall = records.stall_cycles - self.stalls_elsewhere[index];
-                let issue = records.latency_cycles - records.stall_cycles - self.issue_elsewhere[index];
                 let (cause, cycles) = match category {
                     Category::Immed => (UNNAMED_WAIT.into(), stall),
-                    Category::Context => ("trap or context switch".into(), stall + issue),
+                    Category::Context => ("trap or context switch".into(), stall + self.in_handler),
                     _ => (format!("stall: {}", category.name()), stall),
                 };
                 causes.insert(cause, cycles);
-                *causes.entry("issue".into()).or_default() += stall + issue - cycles;
             }
         }
+        causes.insert("issue".into(), self.issue);
         causes.insert("idle: wave end".into(), self.ending);
         causes.insert("idle".into(), self.wave_cycles - causes.values().sum::<Cycles>());
         causes.retain(|_, cycles| *cycles != 0);
@@ -152,12 +156,13 @@ impl AddAssign<&Self> for Causes {
         self.waves_with_instructions += other.waves_with_instructions;
         self.wave_cycles += other.wave_cycles;
         self.ending += other.ending;
+        self.in_handler += other.in_handler;
+        self.issue += other.issue;
         for index in 0..Category::ALL.len() {
             self.instructions[index] += other.instructions[index];
             self.stalls[index] += other.stalls[index];
             self.latencies[index] += other.latencies[index];
             self.stalls_elsewhere[index] += other.stalls_elsewhere[index];
-            self.issue_elsewhere[index] += other.issue_elsewhere[index];
         }
         other.explained.iter().for_each(|&(cause, cycles)| self.charge(cause, cycles));
     }

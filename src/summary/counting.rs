@@ -2,7 +2,7 @@
 
 use super::hidden::{Charge, Overlap, Unit};
 use super::tally::{Release, Tallies, Tally};
-use crate::analysis::{Analysis, Extent, Extents, Link, is_wait};
+use crate::analysis::{Analysis, Extent, Extents, Link, is_wait, traced_pipe_cycles};
 use crate::isa::{PipeTime, Program, Role};
 use crate::sqtt::{Batch, Cycles, Family, Instruction, LineId, Location, Record, Run, Then};
 use crate::trace::Facts;
@@ -76,7 +76,6 @@ struct Counting {
     overlaps: [Overlap; 4],
     /// [`Batch::settled`] of the batch before.
     settled: Cycles,
-    has_had_matrix: bool,
 }
 
 impl Counting {
@@ -88,7 +87,6 @@ impl Counting {
             analysis: Analysis::default(),
             overlaps: Default::default(),
             settled: 0,
-            has_had_matrix: false,
         }
     }
 
@@ -96,28 +94,28 @@ impl Counting {
         if self.has_code {
             self.add_named(batch, program, facts);
         } else {
-            self.add_bare(batch, program, facts);
+            self.add_bare(batch, facts);
         }
         self.settled = batch.settled;
     }
 
-    /// Without code there is only the matrix pipe to follow, and only if the trace times it.
-    fn add_bare(&mut self, batch: &Batch, program: &Program, facts: &Facts) {
-        let times_matrix = facts.family >= Family::Gfx12;
+    /// Without code, the matrix pipe's time is known only where the trace has it.
+    fn add_bare(&mut self, batch: &Batch, facts: &Facts) {
         for run in &batch.runs {
             let slot = &mut self.slots[run.wave.location.slot_index()];
-            let (tally, mut has_matrix) = (self.tallies.at(run.wave.launch.dispatch), false);
+            let (tally, mut pipe_cycles) = (self.tallies.at(run.wave.launch.dispatch), 0);
             if !slot.admit(run, tally) {
                 continue;
             }
-            if times_matrix {
+            if facts.family >= Family::Gfx12 {
                 slot.add_residence(run, tally, self.settled);
+                tally.add_run(batch, run, &mut slot.floor, |_, instruction, _| {
+                    pipe_cycles += Cycles::from(instruction.matrix) * traced_pipe_cycles(instruction);
+                });
+                tally.pipe_cycles += pipe_cycles;
+            } else {
+                tally.add_run(batch, run, &mut slot.floor, |_, _, _| {});
             }
-            tally.add_run(batch, run, &mut slot.floor, |_, instruction, _| has_matrix |= instruction.matrix);
-            self.has_had_matrix |= has_matrix;
-        }
-        if times_matrix && self.has_had_matrix {
-            self.tallies.add_findings(self.analysis.add(batch, program, facts));
         }
     }
 
@@ -183,23 +181,15 @@ impl Tally {
         mut visit: impl FnMut(&mut Self, &Instruction, Extent),
     ) {
         let mut extents = Extents::new(run, *floor);
-        let (from, limit) = (extents.floor, extents.next);
-        let mut rest = batch.instructions_of(run);
-        while let Some(instruction) = rest.split_off_first() {
-            let next = rest.first().map_or(limit, |next| next.time);
-            let mut extent =
-                Extent { start: instruction.time, issue: instruction.issue(), end: instruction.end() };
-            self.causes.add(instruction);
-            // Most instructions overlap nothing, and testing for that is much faster than cutting.
-            if extents.floor <= extent.start && extent.issue <= extent.end && extent.end <= next.min(limit) {
-                extents.floor = extent.end;
-            } else {
-                extents.next = next;
-                extents.for_each(std::slice::from_ref(instruction), |_, cut| extent = cut);
-                self.causes.cut(instruction, extent);
-            }
-            visit(self, instruction, extent);
-        }
+        let from = extents.floor;
+        extents.for_each(
+            batch.instructions_of(run),
+            #[inline(always)]
+            |instruction, extent| {
+                self.causes.add(instruction, extent);
+                visit(self, instruction, extent);
+            },
+        );
         *floor = extents.floor.max(run.end().unwrap_or(from));
         self.causes.wave_cycles += *floor - from;
         match run.then {

@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{BrokenRule, Dependency, Hazards, NopVerdict, Place, ShortWait};
-use crate::Chip;
 use crate::isa::Program;
-use crate::isa::hazard::{Habit, Hazard, Nop, Shortfall, shortfalls};
-
-/// The chips whose rules are known.
-const CHIPS: [Chip; 3] = [Chip::GFX90A, Chip::GFX942, Chip::GFX950];
+use crate::isa::hazard::{Habit, Hazard, Nop, Shortfall, has_rules, shortfalls};
 
 impl Hazards {
     /// Checks the functions with these indices.
@@ -16,7 +12,7 @@ impl Hazards {
         // The listings of two dispatches can both have a function.
         let functions: BTreeMap<_, _> = (functions.into_iter().map(|index| &program.functions[index]))
             .filter_map(|it| {
-                let chip = it.chip.filter(|chip| CHIPS.contains(chip))?;
+                let chip = it.chip.filter(|&chip| has_rules(chip))?;
                 Some(((it.object, program.lines[it.lines.start].address, &it.symbol), (chip, &it.lines)))
             })
             .collect();

@@ -135,7 +135,7 @@ impl<'a> Overview<'a> {
 
     /// Its slices and counter samples, without the list of parts.
     pub fn slices(&self) -> u64 {
-        (self.dispatches.len() + self.counts.len()) as u64
+        (1 + self.dispatches.len() + self.counts.len()) as u64
     }
 
     /// What to show first: all dispatches or, if they would be slivers, the longest.
@@ -148,8 +148,8 @@ impl<'a> Overview<'a> {
 
     /// For the first file.
     pub fn whole(&self, files: &[FileSpan]) -> Drawing {
-        let mut sketch = Sketch::default();
-        sketch.drawing.items.clone_from(&self.counts);
+        let mut sketch = self.sketch();
+        sketch.drawing.items.extend_from_slice(&self.counts);
         self.dispatches.iter().for_each(|span| self.draw_dispatch(&mut sketch, span));
         for FileSpan { name, part, stream, timestamps } in files {
             let track = self.layout.lane(&self.trace.streams()[*stream]).track(Row::Files, 0);
@@ -161,14 +161,25 @@ impl<'a> Overview<'a> {
 
     /// For a later file: up to `most` of the dispatches of these streams and timestamps.
     pub fn excerpt(&self, streams: Range<usize>, timestamps: Range<i64>, most: usize) -> Drawing {
-        let mut sketch = Sketch::default();
+        let mut sketch = self.sketch();
         let from = self.dispatches.partition_point(|span| span.streams.end <= streams.start);
         let spans = self.dispatches[from..].iter().take_while(|span| span.streams.start < streams.end);
         let inside = spans.filter(|span| {
             span.timestamps.start <= timestamps.end && span.timestamps.end >= timestamps.start
         });
-        inside.take(most).for_each(|span| self.draw_dispatch(&mut sketch, span));
+        inside.take(most.saturating_sub(1)).for_each(|span| self.draw_dispatch(&mut sketch, span));
         sketch.finish()
+    }
+
+    /// Perfetto's ruler counts from a file's first event. With one at 0, it shows the timestamps.
+    fn sketch(&self) -> Sketch {
+        let mut sketch = Sketch::default();
+        if self.trace.options.selection.from.is_none() {
+            let track = self.layout.lane(&self.trace.streams()[0]).track(Row::Events, 0);
+            let label = sketch.names.label(Style::EVENT, "start of the timeline");
+            sketch.drawing.items.push(Item::Open(Phase::Instant, track, 0, label, 0..0));
+        }
+        sketch
     }
 
     fn draw_dispatch(&self, sketch: &mut Sketch, span: &Span) {

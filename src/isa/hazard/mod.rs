@@ -85,6 +85,11 @@ pub(crate) struct Shortfall {
     pub distance: u8,
 }
 
+/// Whether the hazards of `chip` are known.
+pub(crate) fn has_rules(chip: Chip) -> bool {
+    Target::of(chip).is_some()
+}
+
 /// Judges each `s_nop` of one function, in order. `first` is the index of its first line in the program.
 ///
 /// Gives nothing for a chip other than gfx90a, gfx942 and gfx950.
