@@ -1,9 +1,10 @@
 //! Finds `llvm-objdump` and runs it on pieces of code.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -21,6 +22,8 @@ const VERSIONS: std::ops::RangeInclusive<u32> = 11..=40;
 
 /// The time that a run gets, and gets again for each megabyte of code: some twenty times its need.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+const MOST_REMEMBERED_BYTES: usize = 32 << 20;
 
 /// Code to disassemble from its first byte on.
 pub(super) struct Piece<'a> {
@@ -79,13 +82,19 @@ impl Objdump {
                 first_failure.get_or_insert_with(|| failure.clone());
                 continue;
             }
+            let request = (program.clone(), arguments.join(" "), input.clone());
+            if let Some(text) = remembered().get(&request) {
+                return Ok((disassembly::parse(text), program.clone()));
+            }
             let name = program.display();
             let (failure, is_lasting) = match run(program, &arguments, &input, patience) {
                 Ok(run) if run.errors.contains("not a recognized processor") => {
                     (Failure::Unavailable(format!("{name} is too old for {target}")), true)
                 }
                 Ok(run) if run.status.success() && run.output.contains("Disassembly of") => {
-                    return Ok((disassembly::parse(&run.output), program.clone()));
+                    let instructions = disassembly::parse(&run.output);
+                    remember(request, run.output);
+                    return Ok((instructions, program.clone()));
                 }
                 // LLVM crashes on some bytes, and may still read the next function.
                 Ok(run) => {
@@ -102,6 +111,23 @@ impl Objdump {
         }
         Err(first_failure.unwrap_or_else(|| Failure::Unavailable(format!("{NAME} was not found"))))
     }
+}
+
+/// A program, its arguments and its input.
+type Request = (PathBuf, String, Vec<u8>);
+
+/// The dispatches of a batch often run the same kernel, and starting LLVM takes longer than converting one.
+fn remembered() -> MutexGuard<'static, BTreeMap<Request, String>> {
+    static OUTPUTS: Mutex<BTreeMap<Request, String>> = Mutex::new(BTreeMap::new());
+    OUTPUTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn remember(request: Request, output: String) {
+    let mut outputs = remembered();
+    if outputs.values().map(String::len).sum::<usize>() > MOST_REMEMBERED_BYTES {
+        outputs.clear();
+    }
+    outputs.insert(request, output);
 }
 
 impl Failure {

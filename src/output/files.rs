@@ -86,12 +86,11 @@ impl<'a> Outputs<'a> {
         // A symbolic link stays one.
         let target =
             if path.is_symlink() { path.canonicalize().map_err(Error::io(&path))? } else { path.clone() };
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         let mut unfinished = unfinished();
-        let file = builder.prefix(".tt2perfetto-").tempfile_in(folder_of(&target));
-        let file = file.map_err(|cause| Error::io(&path)(cause.kind().into()))?;
+        // Made this way, it has the usual permissions and not those of a private temporary file.
+        let create = |path: &Path| File::create_new(path);
+        let file = tempfile::Builder::new().prefix(".tt2perfetto-").make_in(folder_of(&target), create);
+        let file = file.map_err(Error::io(&path))?;
         unfinished.insert(file.path().to_owned());
         self.files.push((file, target));
         Ok((self.files[self.files.len() - 1].0.as_file(), path))
