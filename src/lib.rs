@@ -23,6 +23,8 @@ pub mod capture;
 mod chip;
 pub mod dump;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod isa;
 mod output;
 pub mod sqtt;

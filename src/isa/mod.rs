@@ -10,6 +10,8 @@ mod dwarf;
 mod elf;
 mod explore;
 mod files;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 pub(crate) mod hazard;
 mod linker;
 mod listing;
