@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tt2perfetto::sqtt::{Batch, Decoder, Instruction, Options, Run, Then};
+use tt2perfetto::sqtt::{Batch, Decoder, Family, Instruction, Options, Run, Then};
 
 /// The instructions of each wave, by its id.
 pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>> {
@@ -16,12 +16,17 @@ pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>>
             Err(_) => return BTreeMap::new(),
         }
         for run in &batch.runs {
-            assert_follows(latest_runs.insert(run.wave.location, run.clone()), run);
+            let before = latest_runs.insert(run.wave.location, run.clone());
             let instructions = batch.instructions_of(run);
+            assert!(follows(before.as_ref(), run), "{run:?} after {before:?}");
             assert!(instructions.iter().all(|it| it.stall >= 0 && it.duration >= 0), "{instructions:?}");
-            assert!(instructions.iter().all(|it| it.time >= settled), "{instructions:?} before {settled}");
             assert!(batch.anchors[run.anchors.clone()].iter().all(|it| it.position <= instructions.len()));
             assert!(batch.spans[run.spans.clone()].iter().all(|span| span.cycles >= 0));
+            // A gfx9 timestamp can set the clock back.
+            if decoder.family() != Family::Gfx9 {
+                assert!(!run.first || before.and_then(|it| it.end()) <= Some(run.wave.begin), "{run:?}");
+                assert!(instructions.first().is_none_or(|it| it.time >= settled), "{run:?} before {settled}");
+            }
             waves.entry(run.wave.id).or_default().extend(instructions);
         }
         assert!((offset..=bytes.len()).contains(&batch.offset));
@@ -34,11 +39,9 @@ pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>>
 }
 
 /// A slot has one wave at a time.
-fn assert_follows(before: Option<Run>, run: &Run) {
-    let follows = match &before {
+fn follows(before: Option<&Run>, run: &Run) -> bool {
+    match before {
         Some(Run { then: Then::More(_), wave, .. }) => !run.first && wave.id == run.wave.id,
-        Some(before) => run.first && before.end() <= Some(run.wave.begin),
-        None => run.first,
-    };
-    assert!(follows, "{run:?} after {before:?}");
+        _ => run.first,
+    }
 }
