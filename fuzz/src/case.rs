@@ -43,7 +43,8 @@ impl Case {
         options.selection.to = flag(7).then_some(i64::from(to).pow(2));
 
         let mut write_options = WriteOptions::default();
-        write_options.format = if kinds & 1 == 1 { Format::Chrome } else { Format::Perfetto(Compression::None) };
+        write_options.format =
+            if kinds & 1 == 1 { Format::Chrome } else { Format::Perfetto(Compression::None) };
         write_options.max_slices = if kinds & 2 == 2 { 1000 } else { DEFAULT_MAX_SLICES };
         Some(Self { capture, options, write_options })
     }

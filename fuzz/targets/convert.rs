@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(init: use_one_thread(), |bytes: &[u8]| {
         written.files.iter().for_each(|file| assert_nested(&std::fs::read(file).unwrap()));
     }
     let summary = Summary::with_hazards(&trace).unwrap();
-    assert_eq!((summary.waves, summary.instructions), (written.waves, written.instructions));
+    assert_eq!((summary.totals.waves, summary.totals.all.instructions), (written.waves, written.instructions));
     let reports = [summary.to_string(), Diff::between(&summary, &summary).to_string()];
     assert!(!reports.concat().contains(|c: char| c.is_control() && c != '\n'));
     _ = Statistics::of(&trace).map(|statistics| statistics.write_csv(std::io::sink()));

@@ -9,7 +9,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut size = 0;
     for recording in capture.gpus.iter().flat_map(|gpu| &gpu.recordings) {
         assert!(recording.stem.len() < 100 && !recording.stem.contains(['/', '\\', '\0']));
-        assert!(!recording.engines.is_empty() && recording.engines.is_sorted_by(|one, next| one.se < next.se));
+        assert!(
+            !recording.engines.is_empty() && recording.engines.is_sorted_by(|one, next| one.se < next.se)
+        );
         size += recording.engines.iter().map(|engine| engine.source.read().unwrap().len()).sum::<usize>();
     }
     assert!(size <= bytes.len());

@@ -11,7 +11,8 @@ fuzz_target!(|bytes: &[u8]| -> Corpus {
         return Corpus::Reject;
     }
     let whole = decode(bytes, Options { states: true, ..Options::default() });
-    let in_small_batches = decode(bytes, Options { batch_bytes: 1 + bytes.len() % 300, ..Options::default() });
+    let in_small_batches =
+        decode(bytes, Options { batch_bytes: 1 + bytes.len() % 300, ..Options::default() });
     assert_eq!(whole, in_small_batches);
     decode(bytes, Options { instructions: false, ..Options::default() });
     assert!(sqtt::tokens(bytes).unwrap().map(|token| token.position).is_sorted_by(|one, next| one < next));
