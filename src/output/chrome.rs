@@ -14,6 +14,8 @@ use crate::timeline::{Arg, Extra, Label, Layout, LineLook, Name, Pen, Phase, She
 
 /// Keeps the ids of threads apart from those of processes.
 const FIRST_THREAD: u64 = 10_000;
+/// Texts are cut to this many characters, since every slice repeats its own.
+const MOST_CHARACTERS: usize = 4096;
 
 pub(super) struct Encoder<'a> {
     layout: &'a Layout<'a>,
@@ -26,8 +28,12 @@ pub(super) struct Encoder<'a> {
     gzip: Option<(libdeflater::Compressor, Vec<u8>)>,
 }
 
+fn shortened(text: &str) -> String {
+    format!("{text:.MOST_CHARACTERS$}")
+}
+
 fn quoted(text: &str) -> String {
-    json!(text).to_string()
+    json!(shortened(text)).to_string()
 }
 
 impl<'a> Encoder<'a> {
@@ -204,12 +210,15 @@ fn line_text(look: LineLook, keys: &[String]) -> [String; 2] {
         let value = match value {
             Value::Number(number) => json!(number),
             Value::Address(address) => json!(address),
-            Value::Text(text) => json!(text),
+            Value::Text(text) => json!(shortened(&text)),
         };
         shared += &format!("{}{value},", keys[arg.index()]);
     }
     if let Some(source) = look.source {
-        shared += &format!("\"source\":{},", json!({"file_name": source.file, "line_number": source.line}));
+        shared += &format!(
+            "\"source\":{},",
+            json!({"file_name": shortened(&source.file), "line_number": source.line})
+        );
     }
     [quoted(look.name), shared]
 }

@@ -6,6 +6,9 @@
 /// Noise has an impossible token among every few dozen; a real stream has none.
 const CLEAN_RUN: usize = 1024;
 const FAULTS_IN_NOISE: usize = 4;
+/// Impossible tokens in a row are one fault, unless they are this many. Each one that is not passed
+/// over as noise has the rest looked through again.
+const IMPOSSIBLE_IN_NOISE: usize = 16;
 
 /// How a token looks, for [`end_of_noise`].
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +21,7 @@ pub(super) enum Look {
 /// `tokens` follow an impossible one, each with the position after it. If they are noise, this
 /// gives the position at which it ends.
 pub(super) fn end_of_noise(tokens: impl Iterator<Item = (Look, usize)>) -> Option<usize> {
-    let (mut faults, mut clean, mut end) = (0, 0, 0);
+    let (mut faults, mut impossible, mut clean, mut end) = (0, 0, 0, 0);
     for (look, after) in tokens {
         match look {
             Look::Padding => {}
@@ -26,11 +29,12 @@ pub(super) fn end_of_noise(tokens: impl Iterator<Item = (Look, usize)>) -> Optio
             Look::Plausible => clean += 1,
             Look::Impossible => {
                 faults += usize::from(clean > 0);
+                impossible += 1;
                 (clean, end) = (0, after);
             }
         }
     }
-    (faults >= FAULTS_IN_NOISE).then_some(end)
+    (faults >= FAULTS_IN_NOISE || impossible >= IMPOSSIBLE_IN_NOISE).then_some(end)
 }
 
 #[cfg(test)]
@@ -45,6 +49,11 @@ mod tests {
     #[test]
     fn a_few_faults_are_not_noise() {
         assert_eq!(with_faults_at(&[0, 1, 2, 3, 4, 50, 5000, 5010, 5020, 5030]), None);
+    }
+
+    #[test]
+    fn a_long_row_of_impossible_tokens_is_noise() {
+        assert_eq!(with_faults_at(&Vec::from_iter(0..3000)), Some(3000));
     }
 
     #[test]

@@ -53,6 +53,9 @@ pub(super) struct Canvas {
     sheet_start: u64,
     sheet_slices: u64,
     since_seam: u64,
+    /// The slices that the last seam opened again. As many come before the next, or seams could
+    /// outweigh all else.
+    repeated: u64,
     /// The size of a part.
     max_slices: u64,
     /// About how far the drawing has come.
@@ -69,6 +72,7 @@ impl Canvas {
             sheet_start: 0,
             sheet_slices: 0,
             since_seam: 0,
+            repeated: 0,
             max_slices,
             now: 0,
         }
@@ -101,7 +105,7 @@ impl Canvas {
     /// How many more slices may come before a seam has to. There is one first if that is none.
     #[inline]
     pub fn room(&mut self) -> u64 {
-        let most = (self.max_slices / 4).max(2);
+        let most = (self.max_slices / 4).max(self.repeated).max(2);
         if self.since_seam + 2 > most {
             self.seam();
         }
@@ -226,7 +230,8 @@ impl Canvas {
             }
             self.drawing.items.extend(state.value.map(|(value, _)| Item::Count(track, state.cursor, value)));
         }
-        self.sheet_slices = (self.drawing.items.len() - first) as u64;
+        self.repeated = (self.drawing.items.len() - first) as u64;
+        self.sheet_slices = self.repeated;
         self.end_sheet(SheetRole::Opening);
         self.since_seam = 0;
     }
@@ -236,7 +241,7 @@ impl Canvas {
     pub fn start(&mut self, spare: &mut Drawing) {
         spare.clear();
         std::mem::swap(&mut self.drawing, spare);
-        if self.since_seam > self.max_slices / 32 {
+        if self.since_seam > (self.max_slices / 32).max(self.repeated) {
             self.seam();
         }
     }

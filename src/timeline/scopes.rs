@@ -22,7 +22,9 @@ pub(super) struct Scopes {
     residents: Vec<(Pc, Option<Cycles>)>,
     /// The same, for those that have written something.
     writers: FxHashMap<usize, Writer>,
+    /// By [`table_key`].
     tables: FxHashMap<Pc, Option<Arc<Table>>>,
+    has_table: bool,
     labels: FxHashMap<(Pc, u32), Label>,
     value_label: Option<Label>,
 }
@@ -60,7 +62,7 @@ impl Scopes {
 
     /// After a loss, a payload word could be taken for a marker.
     pub fn lose(&mut self, subject: &Subject, canvas: &mut Canvas, time: Cycles) {
-        if self.tables.values().any(Option::is_some) || self.writers.is_empty() {
+        if self.has_table || self.writers.is_empty() {
             self.close_all(subject, canvas, time);
             self.residents.clear();
         }
@@ -89,7 +91,8 @@ impl Scopes {
         let entry = self.residents.get(location.index()).map_or(Pc::default(), |&(entry, _)| entry);
         let is_traced = subject.facts.settings.traces(location);
         let writer = self.writers.entry(location.index()).or_insert_with(|| {
-            let table = self.tables.entry(entry).or_insert_with(|| table_of(subject, entry));
+            let table = self.tables.entry(table_key(entry)).or_insert_with(|| table_of(subject, entry));
+            self.has_table |= table.is_some();
             let (row, index) = if is_traced {
                 (Row::SlotMarkers, Track::of_slot(location))
             } else {
@@ -138,6 +141,11 @@ impl Scopes {
             }
         }
     }
+}
+
+/// All entries of a code object share its table.
+fn table_key(entry: Pc) -> Pc {
+    if entry.object == 0 { entry } else { Pc { address: 0, ..entry } }
 }
 
 fn table_of(subject: &Subject, entry: Pc) -> Option<Arc<Table>> {

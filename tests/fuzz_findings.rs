@@ -1,0 +1,80 @@
+//! Small inputs that once caused a panic, a long run, a large allocation or a huge output.
+
+mod encoder;
+
+use encoder::{Dispatch, FAMILIES, Family, Location, Stream};
+use serde_json::{Value, json};
+use tt2perfetto::capture::{Capture, Source};
+use tt2perfetto::sqtt::{Batch, Decoder, Record};
+use tt2perfetto::{Format, Options, Trace, WriteOptions, Written};
+
+const BASE: u64 = 1 << 32;
+/// The word that opens the scope with the id 1.
+const ENTER: u32 = 1 << 2 | 2;
+
+/// A stream that has launched the code at the start of code object 1.
+fn launched(family: Family) -> Stream {
+    let mut stream = Stream::new(family);
+    stream.load_code_object(1, BASE, 1 << 30).dispatch(&Dispatch::new(BASE));
+    stream
+}
+
+fn trace(stream: &Stream, listing: Value) -> Trace {
+    let mut capture = Capture::from_bytes("in.att", stream.finish()).unwrap();
+    capture.gpus[0].recordings[0].listing = Some(Source::memory("code.json", listing.to_string()));
+    Trace::new(capture, &Options::default()).unwrap()
+}
+
+fn write(trace: &Trace, format: Format, max_slices: u64) -> Written {
+    let (folder, mut options) = (tempfile::tempdir().unwrap(), WriteOptions::default());
+    (options.format, options.max_slices) = (format, max_slices);
+    trace.write(&folder.path().join("out"), &options).unwrap()
+}
+
+/// Each token of such a stretch had the rest looked through again, which would take hours here.
+#[test]
+fn a_megabyte_of_impossible_tokens_is_one_piece_of_damage() {
+    const LENGTH: usize = 1 << 20;
+    for family in FAMILIES {
+        // The end of a wave in slot 15, or the header of another family.
+        let token = if family == Family::Gfx9 { [0x06, 0x3c] } else { [0x11, 0x11] };
+        let bytes = [launched(family).finish(), token.repeat(LENGTH / 2)].concat();
+        let (mut decoder, mut batch) = (Decoder::new(&bytes).unwrap(), Batch::default());
+        let mut records = Vec::new();
+        while decoder.next_batch(&mut batch).unwrap() {
+            records.append(&mut batch.records);
+        }
+        records.retain(|record| matches!(record, Record::Damage(_)));
+        assert!(
+            matches!(records[..], [Record::Damage(it)] if it.bytes > LENGTH - 16),
+            "{family}: {records:?}"
+        );
+    }
+}
+
+#[test]
+fn small_parts_do_not_multiply_the_slices_that_stay_open() {
+    let mut stream = launched(Family::Gfx12);
+    for wave in (0..64).map(|number| Location::new(number / 16, 1, number % 16)) {
+        stream.wave_start(wave);
+        (0..200).for_each(|_| _ = stream.shader_data(wave, ENTER));
+    }
+    let trace = trace(&stream, json!({"sqtt_funcmap": [[1, 1, "U", "scope"]]}));
+    let [whole, in_parts] = [0, 500].map(|max_slices| write(&trace, Format::default(), max_slices).slices);
+    assert!(whole > 64 * 200 && in_parts < 4 * whole, "{whole} slices became {in_parts}");
+}
+
+#[test]
+fn chrome_json_does_not_repeat_a_huge_text_for_every_slice() {
+    let (wave, mut stream) = (Location::slot(0), launched(Family::Gfx12));
+    for time in (100..2100).step_by(20) {
+        stream.at(time).wave_start(wave).at(time + 5).valu(wave).at(time + 6).wave_end(wave);
+    }
+    let long = "x".repeat(100_000);
+    let code = json!([
+        ["; kernel", 0, 0, long, 1, 0],
+        [format!("v_mov_b32 {long}"), 0, 0, format!("{long}:1 -> {long}:2"), 1, 0],
+    ]);
+    let written = write(&trace(&stream, json!({"code": code})), Format::Chrome, 0);
+    assert!((100 * 16_000..100 * 20_000).contains(&written.bytes), "{} bytes", written.bytes);
+}
