@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use tt2perfetto::sqtt::{Batch, Decoder, Family, Instruction, Options, Run, Then};
 
-/// The instructions of each wave, by its id.
+/// The instructions of each wave, by its id, as far as the options must not change them.
 pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>> {
     let (mut decoder, mut batch) = (Decoder::with_options(bytes, options).unwrap(), Batch::default());
     let (mut waves, mut latest_runs) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     let (mut settled, mut offset, mut items) = (0, 0, 0);
+    let is_gfx9 = decoder.family() == Family::Gfx9;
     loop {
         match decoder.next_batch(&mut batch) {
             Ok(true) => {}
@@ -23,11 +24,13 @@ pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>>
             assert!(batch.anchors[run.anchors.clone()].iter().all(|it| it.position <= instructions.len()));
             assert!(batch.spans[run.spans.clone()].iter().all(|span| span.cycles >= 0));
             // A gfx9 timestamp can set the clock back.
-            if decoder.family() != Family::Gfx9 {
+            if !is_gfx9 {
                 assert!(!run.first || before.and_then(|it| it.end()) <= Some(run.wave.begin), "{run:?}");
                 assert!(instructions.first().is_none_or(|it| it.time >= settled), "{run:?} before {settled}");
             }
-            waves.entry(run.wave.id).or_default().extend(instructions);
+            // Whether a gfx9 stream's first replay stretches a much earlier instruction depends on the batches.
+            let firm = |&it| if is_gfx9 { Instruction { stall: 0, duration: 0, ..it } } else { it };
+            waves.entry(run.wave.id).or_default().extend(instructions.iter().map(firm));
         }
         assert!((offset..=bytes.len()).contains(&batch.offset));
         (settled, offset) = (batch.settled.max(settled), batch.offset);
