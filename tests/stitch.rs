@@ -15,7 +15,7 @@ use encoder::{Cycles, Event, Family, Stream};
 use serde_json::json;
 use support::reading::{Reading, full_captures};
 use support::reference::WholeWave;
-use tt2perfetto::sqtt::Instruction;
+use tt2perfetto::sqtt::{Category, Instruction};
 
 /// The waves of one stream, each with the model's account of it.
 fn pairs<'a>(reading: &'a Reading, se: usize, run: &'a model::Run) -> Vec<(&'a WholeWave, &'a model::Wave)> {
@@ -37,6 +37,11 @@ fn true_addresses(wave: &model::Wave) -> Vec<Option<u64>> {
         addresses.insert(position, Some(address));
     }
     addresses
+}
+
+/// A barrier wait that left no token.
+fn is_inserted(instruction: &Instruction) -> bool {
+    instruction.inferred && instruction.category == Category::Immed
 }
 
 #[test]
@@ -62,7 +67,7 @@ fn only_what_the_code_tells_changes_times() {
             for (index, ours) in wave.instructions.iter().enumerate() {
                 let mnemonic = reading.line(ours).unwrap().mnemonic();
                 let before = index.checked_sub(1).map(|index| wave.instructions[index]);
-                if ours.inferred {
+                if is_inserted(ours) {
                     let gap = (before.unwrap().end(), wave.instructions[index + 1].time);
                     assert_eq!((ours.time, ours.end(), ours.stall), (gap.0.min(gap.1), gap.1, ours.duration));
                     changed.push(mnemonic.to_owned());
@@ -75,7 +80,7 @@ fn only_what_the_code_tells_changes_times() {
                     end += 4 * Cycles::from(end < tokens.peek().unwrap().time);
                 } else if mnemonic.starts_with("v_mov_b64") && sample.family == Family::Mi400 {
                     end += 1;
-                } else if before.is_some_and(|wait| wait.inferred && wait.time == time) {
+                } else if before.is_some_and(|wait| is_inserted(&wait) && wait.time == time) {
                     time += Cycles::from(token.duration > 1);
                 }
                 assert_eq!((ours.time, ours.end()), (time, end), "{}: {mnemonic}", sample.name);
@@ -151,7 +156,7 @@ fn code_from_another_build_leaves_instructions_unnamed_up_to_the_next_anchor() {
             let lost = misfit..model.anchors[1].0;
             let expected = model.instructions.iter().enumerate();
             let expected = expected.map(|(index, it)| (!lost.contains(&index)).then_some(it.address));
-            let ours = wave.instructions.iter().filter(|it| !it.inferred);
+            let ours = wave.instructions.iter().filter(|it| !is_inserted(it));
             assert!(ours.map(|it| Some(reading.line(it)?.address)).eq(expected), "{}", sample.name);
             unnamed += lost.len();
         }
@@ -166,7 +171,7 @@ fn assert_unnamed_from(reading: &Reading, time: Cycles) {
     for wave in reading.streams[0].1.waves.values().filter(|wave| wave.wave.begin < time) {
         let in_callee = |it: &Instruction| reading.line(it).is_some_and(|line| line.function == 1);
         let call = wave.instructions.iter().position(in_callee).unwrap();
-        for it in wave.instructions[..call].iter().filter(|it| !it.inferred) {
+        for it in wave.instructions[..call].iter().filter(|it| !is_inserted(it)) {
             assert_eq!(it.line.is_some(), it.issue() < time, "{it:?}");
             interrupted += usize::from(it.line.is_none());
         }
@@ -222,7 +227,7 @@ fn damage_is_reported_and_names_stop_there() {
             noticed += 1;
             assert!(reading.diagnosis.warnings.iter().any(|warning| warning.contains("damaged byte")));
             for wave in decoded.waves.values().filter(|wave| wave.wave.begin < damage) {
-                let next = wave.instructions.iter().find(|it| it.issue() >= damage && !it.inferred);
+                let next = wave.instructions.iter().find(|it| it.issue() >= damage && !is_inserted(it));
                 assert!(next.is_none_or(|it| it.line.is_none()), "{}: {next:?}", sample.name);
             }
         }
@@ -262,7 +267,9 @@ fn compare(reading: &Reading, wave: &WholeWave, expected: &[Row], name: &str) {
         );
         // The reference gives an inserted wait no stall, and lets its duration be negative.
         let times = match *theirs {
-            (time, _, cycles, ..) if ours.inferred => (time + cycles.min(0), cycles.max(0), cycles.max(0)),
+            (time, _, cycles, ..) if is_inserted(ours) => {
+                (time + cycles.min(0), cycles.max(0), cycles.max(0))
+            }
             (time, stall, duration, ..) => (time, stall, duration),
         };
         assert_eq!(

@@ -65,7 +65,10 @@ fn cycle_by_cycle(wave: &WholeWave) -> [Cycles; 3] {
         while rest.first().is_some_and(|next| next.time <= cycle) {
             current = rest.split_off_first();
         }
-        cycles[current.filter(|it| cycle < it.end()).map_or(2, |it| usize::from(cycle < it.issue()))] += 1;
+        let is_ending = |it: &Instruction| it.inferred && it.category == Category::Message;
+        cycles[current
+            .filter(|it| cycle < it.end() && !is_ending(it))
+            .map_or(2, |it| usize::from(cycle < it.issue()))] += 1;
     }
     cycles
 }

@@ -193,3 +193,21 @@ fn a_selection_in_time_draws_nothing_outside_it() {
         );
     }
 }
+
+#[test]
+fn zeros_are_damage_among_running_waves_but_not_after_the_end() {
+    for name in ["gemm", "gfx12"] {
+        let slices =
+            |change: fn(&mut Vec<u8>)| convert(sample_with(name, change), &Options::default(), 0).unwrap().1;
+        let holed = slices(|bytes| {
+            let middle = bytes.len() / 1024 * 512;
+            bytes[middle..middle + 512].fill(0);
+        });
+        assert!(
+            holed.iter().any(|slice| slice.name == "damaged data" && slice.args["bytes"] == 512),
+            "{name}"
+        );
+        let padded = slices(|bytes| bytes.resize(bytes.len() + (1 << 20), 0));
+        assert_eq!(format!("{padded:?}"), format!("{:?}", slices(|_| {})));
+    }
+}

@@ -11,15 +11,6 @@ pub(crate) struct Extent {
     pub end: Cycles,
 }
 
-impl Extent {
-    #[cold]
-    fn within(self, floor: Cycles, ceiling: Cycles) -> Self {
-        let start = self.start.min(ceiling).max(floor);
-        let [issue, end] = [self.issue, self.end].map(|time| time.min(ceiling).max(start));
-        Self { start, issue, end }
-    }
-}
-
 /// Cuts an instruction short where the next one starts. One that would start before its
 /// predecessor starts with it.
 #[derive(Clone, Copy, Debug)]
@@ -43,17 +34,28 @@ impl Extents {
     /// Visits the next `instructions` in order.
     #[inline(always)]
     pub fn for_each(&mut self, instructions: &[Instruction], mut visit: impl FnMut(&Instruction, Extent)) {
-        let Self { mut floor, next, ceiling } = *self;
-        for (index, instruction) in instructions.iter().enumerate() {
-            let next = instructions.get(index + 1).map_or(next, |next| next.time);
-            let (start, end) = (instruction.time, instruction.end().min(next));
-            let mut extent = Extent { start, issue: instruction.issue().min(end), end };
-            // As a branch, this keeps one instruction from having to wait for the one before.
-            if start < floor || extent.issue < start || end > ceiling {
-                extent = extent.within(floor, ceiling);
+        let (Self { mut floor, next, ceiling }, mut rest) = (*self, instructions);
+        while let Some(instruction) = rest.split_off_first() {
+            let start = instruction.time.min(ceiling).max(floor);
+            floor =
+                instruction.end().min(rest.first().map_or(next, |after| after.time)).min(ceiling).max(start);
+            visit(
+                instruction,
+                Extent { start, issue: instruction.issue().min(floor).max(start), end: floor },
+            );
+            if rest.first().is_some_and(|after| after.time < floor) {
+                continue;
             }
-            floor = extent.end;
-            visit(instruction, extent);
+            // Nearly all lose at most some cycles after their stall, and need no look at the one before.
+            while let [instruction, after, ..] = rest {
+                let (start, issue, end) =
+                    (instruction.time, instruction.issue(), instruction.end().min(after.time));
+                if issue > end || end > ceiling {
+                    break;
+                }
+                (floor, rest) = (end, &rest[1..]);
+                visit(instruction, Extent { start, issue, end });
+            }
         }
         self.floor = floor;
     }

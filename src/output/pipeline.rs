@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::Format;
 use super::spool::Spool;
 use super::wire::{Encoder, Scene};
-use crate::sqtt::{Batch, LineId};
+use crate::sqtt::{Batch, LineId, used_length};
 use crate::timeline::{Drawing, Layout, Painted, Painter, SheetRole};
 use crate::trace::{Facts, Reader, realtime_hz};
 use crate::{Error, Result, Trace};
@@ -102,11 +102,11 @@ impl<'a> Job<'a> {
         let bytes = self.trace.bytes(stream)?;
         // Small parts need seams that are close together.
         let batch_bytes = (self.max_slices / 32).clamp(64, BATCH_BYTES as u64) as usize;
-        let mut survey = stream.survey.clone();
+        let (size, mut survey) = (used_length(&bytes), stream.survey.clone());
         loop {
             let reader = self.trace.reader(stream, &bytes, batch_bytes)?;
             let known = survey.as_ref().map_or(reader.facts(), |survey| &survey.facts);
-            let painter = Painter::new(self.trace, self.layout, index, bytes.len(), known, self.max_slices);
+            let painter = Painter::new(self.trace, self.layout, index, size, known, self.max_slices);
             let shared = Shared {
                 index,
                 reader: Mutex::new((reader, Some(0))),
@@ -114,7 +114,7 @@ impl<'a> Job<'a> {
                 pieces: Mutex::default(),
             };
             let workers =
-                (0..rayon::current_num_threads().min(bytes.len().div_ceil(batch_bytes))).into_par_iter();
+                (0..rayon::current_num_threads().min(size.div_ceil(batch_bytes).max(1))).into_par_iter();
             let outcomes: Vec<_> = workers.with_max_len(1).map(|_| self.work(&shared)).collect();
             if outcomes.into_iter().collect::<Result<Vec<_>>>()?.contains(&Outcome::NeedsSurvey)
                 && survey.is_none()

@@ -1,5 +1,7 @@
 //! Reads bits from a stream, and fields from tokens.
 
+use std::ops::Range;
+
 /// A range of a token's bits.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Field {
@@ -58,6 +60,17 @@ impl<'a> Reader<'a> {
         self.0.len()
     }
 
+    /// The first run of aligned blocks of zeros that starts at one of `offsets`.
+    pub fn zero_blocks(self, offsets: Range<usize>) -> Option<Range<usize>> {
+        const SIZE: usize = 256;
+        let is_blank = |block: &[u8; SIZE]| block[..8] == [0; 8] && *block == [0; SIZE];
+        let (blocks, first) = (self.0.as_chunks().0, offsets.start.div_ceil(SIZE));
+        let start = first
+            + blocks.get(first..offsets.end.div_ceil(SIZE).min(blocks.len()))?.iter().position(is_blank)?;
+        let count = blocks[start..].iter().take_while(|block| is_blank(block)).count();
+        Some(start * SIZE..(start + count) * SIZE)
+    }
+
     /// A reader whose [`Self::word`]s start before `stop`, so that one test ends a loop either way.
     pub fn until(self, stop: usize) -> Self {
         Self(&self.0[..self.len().min(stop.saturating_add(7))])
@@ -66,10 +79,9 @@ impl<'a> Reader<'a> {
     /// The eight bytes at `offset`, unless the stream ends within them.
     #[inline(always)]
     pub fn word(self, offset: usize) -> Option<u64> {
-        if offset >= self.0.len().saturating_sub(7) {
-            return None;
-        }
-        self.0[offset..].first_chunk().copied().map(u64::from_le_bytes)
+        // The mask tells the compiler that the sum cannot overflow, which leaves one test.
+        let offset = offset & (usize::MAX >> 1);
+        self.0.get(offset..offset + 8)?.try_into().ok().map(u64::from_le_bytes)
     }
 
     /// The pairs of bytes from `offset` on.

@@ -68,6 +68,10 @@ impl Engine {
         &mut self.residents[location.index()]
     }
 
+    pub fn has_residents(&self) -> bool {
+        self.residents.iter().any(Option::is_some)
+    }
+
     /// Frees a slot, and gives the wave that was known to be in it.
     #[inline]
     pub fn vacate(&mut self, location: Location) -> Option<Resident> {

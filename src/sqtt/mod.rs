@@ -63,6 +63,10 @@ pub struct Decoder<'a> {
     family: Family,
     stream: Stream<'a>,
     engine: Engine,
+    reader: Reader<'a>,
+    /// How far the stream has been read, and searched for zeros.
+    offset: usize,
+    searched: usize,
     batch_bytes: usize,
     done: bool,
 }
@@ -96,7 +100,8 @@ impl<'a> Decoder<'a> {
             let (stream, engine) = rdna::Stream::open(reader, family, &options);
             (Stream::Rdna(Box::new(stream)), engine)
         };
-        Ok(Self { family, stream, engine, batch_bytes: options.batch_bytes.max(1), done: false })
+        let batch_bytes = options.batch_bytes.max(1);
+        Ok(Self { family, stream, engine, reader, offset: 0, searched: 0, batch_bytes, done: false })
     }
 
     /// The family that wrote the stream.
@@ -137,16 +142,37 @@ impl<'a> Decoder<'a> {
         loop {
             let announced = self.engine.registers.preloaded();
             let bytes = if extra == 0 { self.batch_bytes } else { 1024 };
-            let reached = match &mut self.stream {
-                Stream::Gfx9(stream) => stream.read(&mut self.engine, bytes),
-                Stream::Rdna(stream) => stream.read(&mut self.engine, bytes),
-            };
+            let reached = self.read_up_to_zeros(bytes);
             extra += bytes;
             if reached.end || self.engine.registers.preloaded() == announced || extra > MOST_EXTRA_BYTES {
                 return reached;
             }
         }
     }
+
+    /// Zeros read as padding. But the hardware pads only a few bytes at a time, so a whole block of
+    /// them among running waves is data that a copy has lost.
+    fn read_up_to_zeros(&mut self, bytes: usize) -> Reached {
+        let stop = self.offset.saturating_add(bytes);
+        let zeros = self.reader.zero_blocks(self.searched..stop);
+        self.searched = zeros.as_ref().map_or(stop, |zeros| zeros.end).max(self.searched);
+        let bytes = zeros.as_ref().map_or(bytes, |zeros| zeros.start.saturating_sub(self.offset).max(1));
+        let reached = match &mut self.stream {
+            Stream::Gfx9(stream) => stream.read(&mut self.engine, bytes),
+            Stream::Rdna(stream) => stream.read(&mut self.engine, bytes),
+        };
+        if let Some(zeros) = zeros.filter(|_| self.engine.has_residents()) {
+            self.engine.lossy = true;
+            self.engine.damage(reached.clock, zeros.start, zeros.end, false);
+        }
+        self.offset = reached.offset;
+        reached
+    }
+}
+
+/// The length of `stream` without the zeros that a saved buffer ends in.
+pub(crate) fn used_length(stream: &[u8]) -> usize {
+    stream[..Reader::new(stream).len()].iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
 }
 
 /// One token of a stream, for people who study the format.

@@ -101,6 +101,12 @@ impl Causes {
             extent.end - extent.issue;
     }
 
+    /// From gfx10 on, the time from a wave's last token to its end comes as its `s_endpgm`.
+    pub fn end_instead_of_issue(&mut self, cycles: Cycles) {
+        self.issue -= cycles;
+        self.ending += cycles;
+    }
+
     /// Moves the stall of an instruction that was added to the cause that its `role` gives.
     pub fn explain(&mut self, instruction: &Instruction, extent: Extent, role: &Role, links: &[Link]) {
         if let Some(cause) = Cause::of(instruction, role, links) {

@@ -4,7 +4,7 @@ use super::hidden::{Charge, Overlap, Unit};
 use super::tally::{Release, Tallies, Tally};
 use crate::analysis::{Analysis, Extent, Extents, Link, is_wait, traced_pipe_cycles};
 use crate::isa::{PipeTime, Program, Role};
-use crate::sqtt::{Batch, Cycles, Family, Instruction, LineId, Location, Record, Run, Then};
+use crate::sqtt::{Batch, Category, Cycles, Family, Instruction, LineId, Location, Record, Run, Then};
 use crate::trace::Facts;
 use crate::{Result, Stream, Trace};
 
@@ -181,15 +181,23 @@ impl Tally {
         mut visit: impl FnMut(&mut Self, &Instruction, Extent),
     ) {
         let mut extents = Extents::new(run, *floor);
-        let from = extents.floor;
+        let (from, mut last_start) = (extents.floor, extents.floor);
         extents.for_each(
             batch.instructions_of(run),
             #[inline(always)]
             |instruction, extent| {
+                last_start = extent.start;
                 self.causes.add(instruction, extent);
                 visit(self, instruction, extent);
             },
         );
+        if batch
+            .instructions_of(run)
+            .last()
+            .is_some_and(|last| last.inferred && last.category == Category::Message)
+        {
+            self.causes.end_instead_of_issue(extents.floor - last_start);
+        }
         *floor = extents.floor.max(run.end().unwrap_or(from));
         self.causes.wave_cycles += *floor - from;
         match run.then {

@@ -185,10 +185,12 @@ fn play_instruction(
     if let Some(id) = instruction.line {
         if instruction.category == Category::Immed {
             extras.extend(program[id].is_skipped(Category::Immed).then_some(Extra::Arg(Arg::SKIPPED, 1)));
-            extras.extend(instruction.inferred.then_some(Extra::Arg(Arg::INFERRED, 1)));
         } else if program.steps[id.index()].has_role {
             is_matrix |= matches!(program[id].role, Role::Matrix(_));
         }
+    }
+    if instruction.inferred {
+        extras.push(Extra::Arg(Arg::INFERRED, 1));
     }
     if instruction.stall != 0 {
         extras.push(Extra::Arg(Arg::STALL, instruction.stall));

@@ -79,7 +79,8 @@ impl<'a> Stream<'a> {
     fn read_ordinary(&mut self, stop: usize) {
         let mut tokens = self.tokens.until(stop);
         let mut next = tokens.peek();
-        while let Some(token) = next {
+        loop {
+            let token = next;
             let slot = &mut self.slots[traced::SIMD_AND_SLOT.of(token) as usize];
             // Each arm first asks for the next token, so that a wrong guess at its type shows early.
             match token as usize & 15 {

@@ -54,6 +54,9 @@ pub const MISC: usize = 0;
 pub const INSTRUCTION: usize = 10;
 pub const ISSUE: usize = 13;
 
+/// What [`Tokens::peek`] gives for a token that it cannot read: one of none of these types.
+const UNUSUAL: u64 = 1;
+
 /// A token's time step.
 const fn step_of(token_type: usize) -> Field {
     if token_type == MISC { bits(4, 11) } else { bit(4) }
@@ -170,19 +173,19 @@ impl<'a> Tokens<'a> {
     /// Moves past up to two tokens that only pad or let time pass, and gives at least the 32 bits that
     /// follow. Such tokens come in no order, so this has no branch on whether there are any.
     #[inline(always)]
-    pub fn peek(&mut self) -> Option<u64> {
+    pub fn peek(&mut self) -> u64 {
         const BOTH: u32 = 0x1_0001;
         let both = |field: Field| u32::from(field.in_place(u64::MAX)) * BOTH;
-        let word = self.reader.word(self.offset)?;
+        let Some(word) = self.reader.word(self.offset) else { return UNUSUAL };
         let other_types = word as u32 & (15 * BOTH);
         let passed = word as u32 & other_types.wrapping_sub(1);
         if passed & both(misc::KIND) != 0 {
-            return None;
+            return UNUSUAL;
         }
         let length = other_types.trailing_zeros() & !15;
         self.offset += length as usize / 8;
         self.clock += STEP * Cycles::from((passed & both(step_of(MISC))).wrapping_mul(BOTH) >> 20);
-        Some(word >> length)
+        word >> length
     }
 
     /// Moves towards `stop` past all tokens that only concern traced waves or let time pass. It has no

@@ -337,7 +337,8 @@ impl Slot {
             && idle_from < time
             && !self.is(flag::SUSPENDED)
         {
-            self.open.instructions.push(Instruction::new(Category::Message, idle_from, 0, time - idle_from));
+            let end = Instruction::new(Category::Message, idle_from, 0, time - idle_from);
+            self.open.instructions.push(Instruction { inferred: true, ..end });
         }
     }
 
