@@ -10,6 +10,7 @@ mod engine;
 mod flows;
 mod hardware;
 mod label;
+mod layout;
 mod loops;
 mod overview;
 mod painter;
@@ -19,6 +20,7 @@ mod waves;
 
 pub(crate) use self::drawing::{Drawing, Extra, Pen, Phase, Sheet, SheetRole};
 pub(crate) use self::label::{Arg, Label, LineLook, Name, OwnName, Style, Value};
+pub(crate) use self::layout::Layout;
 pub(crate) use self::overview::{FileSpan, Overview};
 pub(crate) use self::painter::{Painted, Painter};
-pub(crate) use self::track::{Layout, Track};
+pub(crate) use self::track::Track;
