@@ -1,6 +1,6 @@
 //! Puts files together from the pieces of a conversion.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -50,16 +50,7 @@ impl<'a> Assembly<'a> {
         let mut assembly =
             Self { conversion, overview, parts, files: Vec::new(), max_slices, fullest: 0, written };
         if assembly.parts() > 1 {
-            assembly.files =
-                (0..assembly.parts()).map(|part| assembly.file_span(part, path_of(part + 1))).collect();
-            // A file's last stream may go on in the next, and have started before the others ended.
-            let mut latest = Vec::<(usize, u32, i64)>::new();
-            for FileSpan { stream, timestamps, .. } in &mut assembly.files {
-                let (gpu, se) = (trace.streams()[*stream].gpu, trace.streams()[*stream].engine.se);
-                let taken = latest.iter().rfind(|it| (it.0, it.1) == (gpu, se)).map_or(0, |it| it.2);
-                *timestamps = timestamps.start.max(taken)..timestamps.end.max(taken);
-                latest.push((gpu, se, timestamps.end));
-            }
+            assembly.files = assembly.file_spans(path_of);
         }
         Ok(assembly)
     }
@@ -81,13 +72,20 @@ impl<'a> Assembly<'a> {
         ranges().map(|it| it.start).min().unwrap_or(0)..ranges().map(|it| it.end).max().unwrap_or(0)
     }
 
-    fn file_span(&self, part: usize, path: PathBuf) -> FileSpan {
-        let stretches = &self.parts[part];
-        let engines = Numbers::from_iter(
-            stretches.iter().map(|it| self.conversion.trace.streams()[it.stream].engine.se.into()),
-        );
-        let name = format!("{}: SE {engines}", path.file_name().unwrap_or_default().display());
-        FileSpan { name, part: part + 1, stream: stretches[0].stream, timestamps: self.timestamps(part) }
+    fn file_spans(&self, path_of: impl Fn(usize) -> PathBuf) -> Vec<FileSpan> {
+        let (streams, mut track_ends) = (self.conversion.trace.streams(), HashMap::new());
+        let span = |(index, stretches): (usize, &Vec<Stretch>)| {
+            let (part, stream) = (index + 1, stretches[0].stream);
+            let engines = Numbers::from_iter(stretches.iter().map(|it| streams[it.stream].engine.se.into()));
+            let name = format!("{}: SE {engines}", path_of(part).file_name().unwrap_or_default().display());
+            // A file's last stream may go on in the next, and have started before the others ended.
+            let taken_until = track_ends.entry((streams[stream].gpu, streams[stream].engine.se)).or_insert(0);
+            let Range { start, end } = self.timestamps(index);
+            let timestamps = start.max(*taken_until)..end.max(*taken_until);
+            *taken_until = timestamps.end;
+            FileSpan { name, part, stream, timestamps }
+        };
+        self.parts.iter().enumerate().map(span).collect()
     }
 
     /// Writes the file with this index.
