@@ -580,6 +580,14 @@ mod unix {
     }
 
     #[test]
+    fn there_may_be_more_parts_than_open_files() {
+        let desk = Desk::new();
+        desk.shell("ulimit -n 32; mkdir out; exec \"$0\" gemm out/a.pftrace --max-slices 800")
+            .expect(0, "parts");
+        assert!(desk.files("out").len() > 32);
+    }
+
+    #[test]
     fn a_file_that_cannot_grow_is_an_error_and_spares_the_earlier_output() {
         let desk = Desk::new();
         desk.add("out/old.pftrace", desk.run("in.att -").stdout);

@@ -7,7 +7,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
 use crate::capture::is_timeline;
 use crate::{Error, Result};
@@ -49,8 +49,8 @@ pub(super) fn part_path(path: &Path, part: usize) -> PathBuf {
 /// The files of one trace while they are written.
 pub(super) struct Outputs<'a> {
     path: &'a Path,
-    /// Each with the file that it is to become.
-    files: Vec<(NamedTempFile, PathBuf)>,
+    /// Each with the file that it is to become. They are not kept open, since there can be thousands.
+    files: Vec<(TempPath, PathBuf)>,
 }
 
 impl<'a> Outputs<'a> {
@@ -77,7 +77,7 @@ impl<'a> Outputs<'a> {
     }
 
     /// The next part, and its name.
-    pub fn create(&mut self) -> Result<(&File, PathBuf)> {
+    pub fn create(&mut self) -> Result<(File, PathBuf)> {
         let path = part_path(self.path, self.files.len() + 1);
         if !is_replaceable(&path)? {
             let cause = "exists and is not a Perfetto or Chrome trace, so it is not replaced; to convert several inputs, use -o DIR";
@@ -90,10 +90,10 @@ impl<'a> Outputs<'a> {
         // Made this way, it has the usual permissions and not those of a private temporary file.
         let create = |path: &Path| File::create_new(path);
         let file = tempfile::Builder::new().prefix(".tt2perfetto-").make_in(folder_of(&target), create);
-        let file = file.map_err(Error::io(&path))?;
-        unfinished.insert(file.path().to_owned());
-        self.files.push((file, target));
-        Ok((self.files[self.files.len() - 1].0.as_file(), path))
+        let (file, temporary) = file.map_err(Error::io(&path))?.into_parts();
+        unfinished.insert(temporary.to_path_buf());
+        self.files.push((temporary, target));
+        Ok((file, path))
     }
 
     /// Gives the files their names, and removes the further parts of the trace that they replace.
@@ -101,7 +101,7 @@ impl<'a> Outputs<'a> {
         let count = self.files.len();
         let mut unfinished = unfinished();
         while let Some((file, target)) = self.files.pop() {
-            unfinished.remove(file.path());
+            unfinished.remove(&*file);
             file.persist(&target).map_err(|failure| Error::io(&target)(failure.error))?;
         }
         let (mut part, mut last_found) = (count, count);
@@ -118,7 +118,7 @@ impl<'a> Outputs<'a> {
 
     fn discard(&mut self) {
         for (file, _) in self.files.drain(..) {
-            let path = file.path().to_owned();
+            let path = file.to_path_buf();
             drop(file);
             unfinished().remove(&path);
         }
