@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{ArgAction, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{
+    Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint,
+};
 use clap_complete::Shell;
 use regex::Regex;
 use tt2perfetto::{Chip, Compression, DEFAULT_MAX_SLICES, Format, Numbers, Options, Time, WriteOptions};
@@ -230,6 +232,39 @@ pub struct CodeObjectArg {
 }
 
 impl Args {
+    /// Parses `words`, or exits with a usage error or the help.
+    ///
+    /// Clap lets a global flag after a command's name replace the same flag before it. Repeatable
+    /// ones have to add up, so each side gets its own.
+    pub fn of(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Self {
+        let is_repeatable =
+            |flag: &Arg| flag.is_global_set() && matches!(flag.get_action(), ArgAction::Append);
+        let root = Self::command();
+        let repeatable: Vec<_> = root
+            .get_arguments()
+            .filter(|flag| is_repeatable(flag))
+            .map(|flag| flag.clone().global(false))
+            .collect();
+        let matches = root
+            .mut_args(|flag| if is_repeatable(&flag) { flag.global(false) } else { flag })
+            .mut_subcommands(|command| command.args(&repeatable))
+            .get_matches_from(words);
+        let mut args = Self::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit());
+        if let Some((_, later)) = matches.subcommand() {
+            args.add_repeated(later);
+        }
+        args
+    }
+
+    fn add_repeated(&mut self, later: &ArgMatches) {
+        let SelectionArgs { dispatch, se, simd, slot, .. } = &mut self.selection;
+        for (name, lists) in [("dispatch", dispatch), ("se", se), ("simd", simd), ("slot", slot)] {
+            lists.extend(later.get_many::<Numbers>(name).into_iter().flatten().cloned());
+        }
+        let code_objects = later.get_many::<CodeObjectArg>("code_object");
+        self.reading.code_object.extend(code_objects.into_iter().flatten().cloned());
+    }
+
     pub fn options(&self) -> Options {
         let ReadingArgs { time, clock_mhz, gpu, no_isa, .. } = self.reading;
         let mut options = Options::default();
@@ -289,8 +324,6 @@ fn code_object(argument: OsString) -> Result<CodeObjectArg, String> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
@@ -313,7 +346,16 @@ mod tests {
 
     #[test]
     fn repeated_lists_add_up() {
-        let args = Args::parse_from(["tt2perfetto", "in.att", "--se", "0", "--se", "2-3"]);
-        assert_eq!(args.options().selection.engines.unwrap().to_string(), "0,2-3");
+        for words in
+            ["in.att --se 0 --se 2-3", "--se 0 summary in.att --se 2-3", "--se 0 --se 2-3 dump in.att"]
+        {
+            let args = Args::of(["tt2perfetto"].into_iter().chain(words.split(' ')));
+            assert_eq!(args.options().selection.engines.unwrap().to_string(), "0,2-3", "{words}");
+        }
+        let args = Args::of("tt2perfetto --code-object a summary in.att --code-object b".split(' '));
+        assert_eq!(
+            Vec::from_iter(args.reading.code_object.iter().map(|it| &it.path)),
+            [Path::new("a"), Path::new("b")]
+        );
     }
 }

@@ -14,7 +14,6 @@ mod viewer;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::Parser;
 use tt2perfetto::Error;
 
 use self::args::Args;
@@ -23,7 +22,7 @@ use self::job::Job;
 use self::reading::Reading;
 
 pub fn run() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::of(std::env::args_os());
     let job = Job::of(&args).unwrap_or_else(|usage| usage.exit());
     let console = Console::new(args.quiet);
     let reading = Reading::new(&args, &console);
