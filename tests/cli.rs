@@ -353,6 +353,18 @@ fn flags_may_stand_anywhere_and_harmless_ones_are_ignored() {
 }
 
 #[test]
+fn a_failure_comes_with_the_warnings_that_may_explain_it() {
+    let desk = Desk::new();
+    desk.add("gemm/host/4100_agent_info.csv", "no table");
+    // The second realtime sample is at the end.
+    desk.add(&format!("gemm/{STREAM}"), &stream()[..2000]);
+    for (flag, error) in [("--time real", "--clock-mhz"), ("--simd 7", "nothing matches")] {
+        let run = desk.run(&format!("gemm/{STREAM} {flag}")).expect(1, error);
+        assert_eq!(run.expect(1, "agent_info.csv: left out").lines("warning"), 1);
+    }
+}
+
+#[test]
 fn selections_divide_the_instructions() {
     let desk = Desk::new();
     let instructions = |selection| desk.totals(&format!("gemm {selection}"))[1];

@@ -56,8 +56,12 @@ impl<'a> Reading<'a> {
     /// Lets `work` read the selected part of one of those captures.
     pub fn read<T>(&self, capture: Capture, work: impl FnOnce(&Trace) -> Result<T>) -> Result<T> {
         let (progress, bytes) = (&self.console.progress, self.bytes(&capture));
-        let trace = Trace::new(capture, &self.options).inspect_err(|_| progress.skip(bytes))?;
-        progress.follow(trace, bytes, work)
+        // A result has these in its diagnosis. An error has none, and they may be its cause.
+        let warnings = capture.warnings.clone();
+        Trace::new(capture, &self.options)
+            .inspect_err(|_| progress.skip(bytes))
+            .and_then(|trace| progress.follow(trace, bytes, work))
+            .inspect_err(|_| warnings.iter().for_each(|warning| self.console.warning(warning)))
     }
 
     /// Lets `work` read the run's only input.
