@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::capture::{Capture, Engine, Gpu, Recording};
+use crate::capture::{Capture, Engine, Gpu, Recording, is_unprintable};
 use crate::sqtt::{
     self, Batch, Change, Decoder, Dispatch, Event, EventKind, Family, Launch, Location, NotATrace, Options,
     Pc, Queue, RawToken, Record, Run, Settings, State, Then,
@@ -93,7 +93,7 @@ impl Text<'_> {
     }
 
     fn stream(&mut self, family: Family, recording: &Recording, engine: &Engine) -> Result<()> {
-        let name = engine.source.name().replace(char::is_control, "?");
+        let name = engine.source.name().replace(is_unprintable, "?");
         line!(self, "stream", family.to_string(), recording.dispatch, engine.se, name)
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::scan::Stream;
 use super::source::printable;
-use super::{Engine, Gpu, Recording};
+use super::{Engine, Gpu, Recording, is_unprintable};
 use crate::Chip;
 use crate::sqtt::Family;
 
@@ -133,5 +133,5 @@ fn label(owner: &Owner, root: Option<&Path>) -> String {
         owner.process.folder.as_deref().zip(root).and_then(|(folder, root)| folder.strip_prefix(root).ok());
     let parts = [&folder.map(printable).unwrap_or_default(), &owner.process.name, &owner.gpu];
     let parts: Vec<&str> = parts.into_iter().map(String::as_str).filter(|part| !part.is_empty()).collect();
-    if parts.is_empty() { "GPU".to_owned() } else { parts.join(", ").replace(char::is_control, " ") }
+    if parts.is_empty() { "GPU".to_owned() } else { parts.join(", ").replace(is_unprintable, " ") }
 }

@@ -13,6 +13,7 @@ mod rocprofv3;
 mod scan;
 mod source;
 mod split;
+mod text;
 mod timeline;
 mod tinygrad;
 
@@ -23,6 +24,7 @@ use std::sync::Arc;
 pub use self::open::open_all;
 pub use self::source::Source;
 pub use self::split::{Share, split};
+pub use self::text::is_unprintable;
 pub(crate) use self::timeline::is_timeline;
 use crate::Chip;
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::folder::{Folder, Folders, find_file};
 use super::names::{FileName, Title, last_component};
-use super::{CodeObject, Source, unanimous};
+use super::{CodeObject, Source, is_unprintable, unanimous};
 use crate::sqtt::Family;
 use crate::{Chip, Result};
 
@@ -119,7 +119,7 @@ pub(super) fn read_counter_names(source: &Source) -> Result<Vec<String>> {
     }
     let parsed: Filenames = serde_json::from_str(&source.text()?)
         .map_err(|cause| source.unusable(format!("cannot read the names of the counters: {cause}")))?;
-    let on_one_line = |name: String| name.replace(char::is_control, " ").trim().to_owned();
+    let on_one_line = |name: String| name.replace(is_unprintable, " ").trim().to_owned();
     Ok(parsed.counter_names.into_iter().flatten().map(on_one_line).collect())
 }
 

@@ -137,7 +137,7 @@ impl fmt::Debug for Source {
 /// `path` on one line. Escapes keep apart paths that differ only in bytes that are not UTF-8.
 pub(super) fn printable(path: &Path) -> String {
     match path.to_str() {
-        Some(text) if !text.contains(char::is_control) => text.to_owned(),
+        Some(text) if !text.contains(super::is_unprintable) => text.to_owned(),
         _ => format!("{path:?}"),
     }
 }

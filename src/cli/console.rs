@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use tt2perfetto::Diagnosis;
+use tt2perfetto::capture::is_unprintable;
 
 use super::progress::Progress;
 
@@ -83,10 +84,20 @@ impl Console {
 
 /// `text` without the characters that a terminal would act on.
 pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
+    text.replace(is_unprintable, "\u{fffd}")
 }
 
 /// `1 wave`, `1,024 waves`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_move_the_cursor_or_turn_a_line_round() {
+        assert_eq!(printable("\x1b[2J\u{202e}é"), "\u{fffd}[2J\u{fffd}é");
+    }
 }

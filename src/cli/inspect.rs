@@ -4,10 +4,10 @@ use std::io::{self, BufWriter, Write};
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use serde::Serialize;
 use tt2perfetto::{Diff, Error, Result, Statistics, Summary, dump};
 
 use super::args::{Args, DiffArgs, DumpArgs, SummaryArgs};
+use super::json::write_json;
 use super::reading::Reading;
 
 pub const STANDARD_OUTPUT: &str = "standard output";
@@ -57,28 +57,4 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let written = write(&mut out).and_then(|()| out.flush());
     written.map_err(|cause| Error::Io { file: STANDARD_OUTPUT.to_owned(), cause })
-}
-
-fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    // JSON leaves the control characters from DEL up as they are, and terminals act on some of them.
-    let is_raw_control = |c: char| c.is_control() && c > ' ';
-    for text in serde_json::to_string_pretty(value)?.split_inclusive(is_raw_control) {
-        write!(out, "{}", text.trim_end_matches(is_raw_control))?;
-        if let Some(control) = text.chars().next_back().filter(|&c| is_raw_control(c)) {
-            write!(out, "\\u{:04x}", u32::from(control))?;
-        }
-    }
-    writeln!(out)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_escapes_every_control_character() {
-        let mut out = Vec::new();
-        write_json(&mut out, &"\x1b\x7f\u{9b}é").unwrap();
-        assert_eq!(String::from_utf8(out).unwrap(), "\"\\u001b\\u007f\\u009bé\"\n");
-    }
 }

@@ -6,6 +6,7 @@ mod console;
 mod convert;
 mod inspect;
 mod job;
+mod json;
 mod progress;
 mod reading;
 mod signals;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::capture::is_unprintable;
 use crate::isa::SourceLocation;
 
 /// Lines of prose are broken to fit in this many columns.
@@ -9,8 +10,7 @@ const WIDTH: usize = 110;
 
 /// `text` without the characters that a terminal would act on.
 pub(super) fn printable(text: &str) -> String {
-    let changes_direction = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|c: char| c.is_control() || changes_direction(c), " ")
+    text.replace(is_unprintable, " ")
 }
 
 /// Printable, and no longer than `most` characters.
