@@ -26,15 +26,12 @@ pub struct Program {
 }
 
 impl Program {
-    /// Tells a loop from the others: the address of its start, and its place in the source.
-    pub(crate) fn loop_name(&self, index: usize) -> String {
+    /// Where a loop is in the source. Compilers give the branch back the line of the loop statement,
+    /// and the header that of any statement.
+    pub(crate) fn loop_source(&self, index: usize) -> Option<&SourceLocation> {
         let Loop { header, latch, .. } = self.loops[index];
-        // The branch back is what belongs to the loop statement itself.
         let mut sources = [latch, header].into_iter().filter_map(|line| self[line].source.as_deref());
-        let place = sources.find(|source| source.line != 0).map(|source| {
-            format!(" ({}:{})", source.file.rsplit(['/', '\\']).next().unwrap_or_default(), source.line)
-        });
-        format!("{:#x}{}", self[header].address, place.unwrap_or_default())
+        sources.find(|source| source.line != 0)
     }
 }
 

@@ -300,7 +300,7 @@ fn loops(both: Both) -> Vec<LoopChange> {
     if both.iter().any(|it| it.exposed_cycles.is_none()) {
         return Vec::new();
     }
-    let source = |hot: &LoopSummary| hot.source().map(without_folders);
+    let source = |hot: &LoopSummary| hot.source.as_deref().map(without_folders);
     let compare = |pair: [Option<&LoopSummary>; 2]| {
         let change = |figure: fn(&DispatchSummary, &LoopSummary) -> Option<f64>| {
             Change::of([0, 1].map(|side| figure(both[side], pair[side]?)))

@@ -67,10 +67,7 @@ struct DiagnosisKeys {
 impl Summary {
     /// Reads all selected streams, in parallel.
     pub fn of(trace: &Trace) -> Result<Self> {
-        let recordings: Vec<_> = trace
-            .streams()
-            .chunk_by(|one, next| (one.gpu, one.recording) == (next.gpu, next.recording))
-            .collect();
+        let recordings: Vec<_> = trace.recordings().map(|indices| &trace.streams()[indices]).collect();
         let parts: Vec<_> = recordings.into_par_iter().map(|streams| summarise(trace, streams)).collect();
         let (mut dispatches, mut facts) = (Vec::new(), Vec::new());
         for part in parts {

@@ -135,6 +135,7 @@ impl<'a> Ranking<'a> {
             Some(LoopSummary {
                 header: Place::of(program, code.header),
                 latch: Place::of(program, code.latch),
+                source: program.loop_source(index).map(|source| source.chain.clone()),
                 depth: outwards(code.parent).count(),
                 entries: tally.entries,
                 iterations: tally.iterations,

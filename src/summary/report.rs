@@ -316,6 +316,9 @@ pub struct LoopSummary {
     pub header: Place,
     /// The last instruction that leads back there.
     pub latch: Place,
+    /// That of one of those two.
+    #[serde(skip)]
+    pub(super) source: Option<String>,
     /// How many loops of its function are around it.
     pub depth: usize,
     /// How often a wave came to it from outside.

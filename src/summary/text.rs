@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::causes::UNNAMED_WAIT;
 use super::words::{Table, count, kernel_name, number, paragraph, percent, shorten, source_name, time};
-use super::{DispatchSummary, Hazards, InstructionCost, LoopSummary, Place, Sizes, Summary, Totals, Trust};
+use super::{DispatchSummary, Hazards, InstructionCost, Place, Sizes, Summary, Totals, Trust};
 use crate::sqtt::Cycles;
 
 const MOST_DISPATCHES: usize = 8;
@@ -186,7 +186,7 @@ impl DispatchSummary {
                 format!(
                     "{:#x} {}",
                     hot.header.pc,
-                    hot.source().map(|it| source_name(it, SOURCE_WIDTH)).unwrap_or_default()
+                    hot.source.as_deref().map(|it| source_name(it, SOURCE_WIDTH)).unwrap_or_default()
                 ),
                 share(hot.cycles, self.totals.wave_cycles),
                 self.totals.per_wave(hot.iterations as i64),
@@ -280,13 +280,6 @@ impl Trust {
             self.time_selected.then(|| "only the selected time counts".into()),
         ];
         doubts.into_iter().flatten().collect()
-    }
-}
-
-impl LoopSummary {
-    /// Compilers give the branch back the line of the `for`, and the header that of any statement.
-    pub(super) fn source(&self) -> Option<&str> {
-        self.latch.source.as_deref().or(self.header.source.as_deref())
     }
 }
 

@@ -58,7 +58,7 @@ impl Loops {
             let slot = Track::of_slot(location);
             let (track, passes) = (subject.lane.track(Row::Loops, slot), &mut self.passes[slot]);
             let seen = self.seen.entry(index).or_insert_with(|| Seen {
-                label: canvas.names.label(Style::LOOP, &format!("loop {}", program.loop_name(index))),
+                label: canvas.names.label(Style::LOOP, &loop_name(program, index)),
                 passes: 0,
                 cycles: 0,
             });
@@ -98,6 +98,14 @@ impl Loops {
             }
         }
     }
+}
+
+/// Tells a loop from the others: the address of its start, and its place in the source.
+fn loop_name(program: &Program, index: usize) -> String {
+    let place = program.loop_source(index).map(|source| {
+        format!(" ({}:{})", source.file.rsplit(['/', '\\']).next().unwrap_or_default(), source.line)
+    });
+    format!("loop {:#x}{}", program[program.loops[index].header].address, place.unwrap_or_default())
 }
 
 impl Seen {
