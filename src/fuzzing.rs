@@ -11,5 +11,5 @@ pub fn marker_names(table: &str, words: impl Iterator<Item = u32>) -> Vec<String
         Meaning::Point(id) | Meaning::Scope { enter: Some(id), .. } => Some(id),
         _ => None,
     });
-    ids.filter_map(|id| Some(table.name(id)?.text.to_string())).collect()
+    ids.filter_map(|id| Some(table.name(id)?.to_owned())).collect()
 }

@@ -9,16 +9,10 @@ use crate::isa::demangle;
 /// What the section `.sqtt_funcmap` of a code object says.
 #[derive(Debug, Default)]
 pub struct Table {
-    names: FxHashMap<u32, Name>,
+    names: FxHashMap<u32, String>,
     payload_words: FxHashMap<u32, u32>,
     /// The top bits of each marker are a clock, which is not decoded.
     has_clock: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Name {
-    pub text: Arc<str>,
-    pub source: Option<Arc<str>>,
 }
 
 impl Table {
@@ -32,11 +26,11 @@ impl Table {
             let Some((Ok(id), rest)) = rest.split_once(':').map(|(id, rest)| (id.parse(), rest)) else {
                 continue;
             };
-            let (name, source) =
-                rest.split_once('@').map_or((rest, None), |(name, at)| (name, Some(at.into())));
+            // A source location may follow.
+            let name = rest.split_once('@').map_or(rest, |(name, _)| name);
             match kind {
-                "F" => _ = table.names.insert(id, Name { text: demangle(name).into(), source }),
-                "U" | "P" => _ = table.names.insert(id, Name { text: name.into(), source }),
+                "F" => _ = table.names.insert(id, demangle(name)),
+                "U" | "P" => _ = table.names.insert(id, name.to_owned()),
                 "R" => {
                     let words =
                         rest.strip_prefix("extra_payload_count=").and_then(|count| count.parse().ok());
@@ -48,8 +42,8 @@ impl Table {
         table
     }
 
-    pub fn name(&self, id: u32) -> Option<&Name> {
-        self.names.get(&id)
+    pub fn name(&self, id: u32) -> Option<&str> {
+        self.names.get(&id).map(String::as_str)
     }
 }
 
@@ -115,10 +109,7 @@ mod tests {
     #[test]
     fn the_last_row_of_an_id_counts() {
         let table = Table::parse("U:1:old\0F:1:_Z3addii@a.hip:3\r\nK:kernel\nP:x:bad\nU:2\n");
-        assert_eq!(
-            table.name(1),
-            Some(&Name { text: "add(int, int)".into(), source: Some("a.hip:3".into()) })
-        );
+        assert_eq!(table.name(1), Some("add(int, int)"));
         assert_eq!(table.names.len(), 1);
     }
 
@@ -150,7 +141,7 @@ mod tests {
         for _ in 0..2000 {
             let pieces = ["U:", "P:", "R:", "1", "7:", "@", "\n", "\0", "é", "extra_payload_count="];
             let text: String = (0..rng.usize(0..20)).map(|_| rng.choice(pieces).unwrap()).collect();
-            assert!(Table::parse(&text).names.values().all(|name| text.contains(&*name.text)));
+            assert!(Table::parse(&text).names.values().all(|name| text.contains(name)));
         }
     }
 }

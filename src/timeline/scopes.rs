@@ -24,7 +24,6 @@ pub(super) struct Scopes {
     writers: FxHashMap<usize, Writer>,
     /// By [`table_key`].
     tables: FxHashMap<Pc, Option<Arc<Table>>>,
-    has_table: bool,
     labels: FxHashMap<(Pc, u32), Label>,
     value_label: Option<Label>,
 }
@@ -62,10 +61,8 @@ impl Scopes {
 
     /// After a loss, a payload word could be taken for a marker.
     pub fn lose(&mut self, subject: &Subject, canvas: &mut Canvas, time: Cycles) {
-        if self.has_table || self.writers.is_empty() {
-            self.close_all(subject, canvas, time);
-            self.residents.clear();
-        }
+        self.close_all(subject, canvas, time);
+        self.residents.clear();
     }
 
     pub fn finish(&mut self, subject: &Subject, canvas: &mut Canvas, time: Cycles) {
@@ -92,7 +89,6 @@ impl Scopes {
         let is_traced = subject.facts.settings.traces(location);
         let writer = self.writers.entry(location.index()).or_insert_with(|| {
             let table = self.tables.entry(table_key(entry)).or_insert_with(|| table_of(subject, entry));
-            self.has_table |= table.is_some();
             let (row, index) = if is_traced {
                 (Row::SlotMarkers, Track::of_slot(location))
             } else {
@@ -111,7 +107,7 @@ impl Scopes {
             None if self.labels.len() >= MOST_NAMES => Label::plain(Style::MARKER),
             None => {
                 let name = writer.markers.table.as_ref().and_then(|table| table.name(id));
-                let name = name.map_or_else(|| format!("marker {id}"), |name| name.text.to_string());
+                let name = name.map_or_else(|| format!("marker {id}"), str::to_owned);
                 *self.labels.entry((entry, id)).or_insert(canvas.names.label(Style::MARKER, &name))
             }
         });
