@@ -1,10 +1,12 @@
 //! Properties of the timeline for any input, read back from Chrome JSON.
 
+mod encoder;
 mod support;
 
 use std::collections::HashMap;
 use std::path::Path;
 
+use encoder::{Dispatch, Family, Location, Stream};
 use serde_json::Value;
 use support::{files_ending, sample};
 use tempfile::TempDir;
@@ -71,6 +73,17 @@ fn convert(
     }
     let slices = written.iter().flat_map(|written| &written.files).flat_map(|file| slices(file)).collect();
     Ok((written?, slices))
+}
+
+/// The values of the counter with this name, in order.
+fn counter(capture: Capture, options: &Options, name: &str) -> Vec<f64> {
+    let (mut json, mut write_options) = (Vec::new(), WriteOptions::default());
+    write_options.format = Format::Chrome;
+    Trace::new(capture, options).unwrap().write_to(&mut json, "memory", &write_options).unwrap();
+    let json: Value = serde_json::from_slice(&json).unwrap();
+    let samples =
+        json["traceEvents"].as_array().unwrap().iter().filter(|it| it["ph"] == "C" && it["name"] == name);
+    samples.flat_map(|it| it["args"].as_object().unwrap().values()).map(|it| it.as_f64().unwrap()).collect()
 }
 
 /// A sample with its code, but with other bytes in its first stream.
@@ -210,4 +223,18 @@ fn zeros_are_damage_among_running_waves_but_not_after_the_end() {
         let padded = slices(|bytes| bytes.resize(bytes.len() + (1 << 20), 0));
         assert_eq!(format!("{padded:?}"), format!("{:?}", slices(|_| {})));
     }
+}
+
+#[test]
+fn waves_from_before_the_trace_are_counted_unless_dispatches_are_picked() {
+    let (mut stream, [early, own]) = (Stream::new(Family::Gfx12), [0, 1].map(Location::slot));
+    stream.at(100).dispatch(&Dispatch::new(0x1000)).at(200).wave_start(own).at(300).valu(own);
+    stream.at(400).wave_end(early).at(500).wave_end(own);
+    let waves = |dispatches: Option<&str>| {
+        let mut options = Options::default();
+        options.selection.dispatches = dispatches.map(|numbers| numbers.parse().unwrap());
+        counter(sample_with("gfx12", |bytes| *bytes = stream.finish()), &options, "SE 0")
+    };
+    assert_eq!(waves(None), [1.0, 2.0, 1.0, 0.0]);
+    assert_eq!(waves(Some("1")), [1.0, 0.0]);
 }

@@ -71,7 +71,10 @@ impl<'a> Painter<'a> {
             flows: Flows::new(index),
             activity: Activity::new(trace, stream, size, max_slices),
         };
-        painter.engine.expect_residents(&facts.resident_at_start);
+        // They are of no known dispatch, so a choice of dispatches leaves out their ends.
+        if !trace.options.selection.picks_dispatches() {
+            painter.engine.expect_residents(&facts.resident_at_start);
+        }
         painter
     }
 

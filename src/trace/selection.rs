@@ -79,7 +79,7 @@ impl Selection {
             && self.kernel.as_ref().is_none_or(|pattern| kernel.is_some_and(|name| pattern.is_match(name)))
     }
 
-    pub(super) fn picks_dispatches(&self) -> bool {
+    pub(crate) fn picks_dispatches(&self) -> bool {
         self.dispatches.is_some() || self.kernel.is_some()
     }
 
