@@ -34,7 +34,7 @@ pub(crate) struct Findings {
     /// In order of time for each SIMD, as are the loops. Both trail the instructions by a batch or so.
     pub pipe: Vec<PipeUse>,
     pub loops: Vec<LoopEdge>,
-    /// Matrix instructions whose time in the pipe is unknown, by [`Launch::dispatch`](crate::sqtt::Launch).
+    /// Instructions that may have held the pipe for an unknown time, by [`Launch::dispatch`](crate::sqtt::Launch).
     pub untimed: Vec<Option<u32>>,
 }
 
@@ -103,7 +103,8 @@ impl Analysis {
                     in_flight.clear();
                     nest.leave_all(run, instruction.time, pipe);
                 }
-                if instruction.matrix {
+                // Only the code tells gfx11's matrix instructions from its other vector ones.
+                if instruction.matrix || family == Family::Gfx11 && instruction.category == Category::Valu {
                     let time = if family >= Family::Gfx12 { PipeTime::Traced } else { PipeTime::Unknown };
                     pipe.issue(run, instruction, time);
                 }

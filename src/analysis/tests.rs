@@ -92,6 +92,28 @@ fn findings_do_not_depend_on_the_size_of_batches() {
 }
 
 #[test]
+fn a_wave_without_names_makes_the_matrix_work_of_its_neighbours_loops_unknown() {
+    for name in ["gemm", "gfx11"] {
+        let trace = open(&sample(name), &Options::default());
+        let unknown_passes = |unnamed_wave: Option<u64>| {
+            let (mut analysis, mut count) = (Analysis::default(), 0);
+            read(&trace, &trace.streams()[0], 1 << 30, |batch, reader| {
+                let mut batch = batch.clone();
+                for run in batch.runs.iter().filter(|run| Some(run.wave.id) == unnamed_wave) {
+                    batch.instructions[run.instructions.clone()].iter_mut().for_each(|it| it.line = None);
+                }
+                let edges = analysis.add(&batch, reader.program(), reader.facts()).loops.iter();
+                count += edges
+                    .filter(|it| matches!(it.edge, Edge::Repeat(Pass { pipe_cycles: None, .. })))
+                    .count();
+            });
+            count
+        };
+        assert!(unknown_passes(None) == 0 && unknown_passes(Some(0)) > 0, "{name}");
+    }
+}
+
+#[test]
 fn a_wait_is_linked_to_the_newest_instruction_that_it_released() {
     let (found, trace) = Found::of(&sample("gfx12"));
     let program = trace.program();
