@@ -10,7 +10,7 @@ use encoder::{Dispatch, Family, Location, Stream};
 use serde_json::Value;
 use support::{files_ending, sample};
 use tempfile::TempDir;
-use tt2perfetto::capture::Capture;
+use tt2perfetto::capture::{Capture, Recording};
 use tt2perfetto::{Format, Options, Time, Trace, WriteOptions, Written};
 
 #[derive(Debug)]
@@ -143,13 +143,16 @@ fn a_cut_is_drawn_where_the_trace_ends() {
     assert_eq!(marks, ends(|slice| slice.args.contains_key("cut_off")));
 }
 
-#[test]
-fn damage_is_drawn_with_the_instructions_that_it_leaves_unnamed() {
-    let capture = sample_with("gemm", |bytes| {
+fn damaged_gemm() -> Capture {
+    sample_with("gemm", |bytes| {
         let middle = bytes.len() / 4 * 2;
         fastrand::Rng::with_seed(1).fill(&mut bytes[middle..middle + 2000]);
-    });
-    let (_, slices) = convert(capture, &Options::default(), 0).unwrap();
+    })
+}
+
+#[test]
+fn damage_is_drawn_with_the_instructions_that_it_leaves_unnamed() {
+    let (_, slices) = convert(damaged_gemm(), &Options::default(), 0).unwrap();
     let damage = slices.iter().find(|slice| slice.name == "damaged data").unwrap();
     let unnamed: Vec<_> =
         slices.iter().filter(|slice| slice.is_instruction() && slice.name == slice.category).collect();
@@ -237,4 +240,24 @@ fn waves_from_before_the_trace_are_counted_unless_dispatches_are_picked() {
     };
     assert_eq!(waves(None), [1.0, 2.0, 1.0, 0.0]);
     assert_eq!(waves(Some("1")), [1.0, 0.0]);
+}
+
+#[test]
+fn a_matrix_overview_that_lacks_some_work_says_so() {
+    let rows = |capture: Capture, options: &Options| {
+        ["Overview: matrix pipe", "Overview: matrix pipe (at least)"]
+            .map(|name| !counter(capture.clone(), options, name).is_empty())
+    };
+    let (whole, mut options) = (Capture::open(&sample("gemm")).unwrap(), Options::default());
+    assert_eq!(rows(whole.clone(), &options), [true, false]);
+    assert_eq!(rows(damaged_gemm(), &options), [false, true]);
+
+    let mut half_without_code = whole.clone();
+    let recordings = &mut half_without_code.gpus[0].recordings;
+    let engines = recordings[0].engines.clone();
+    recordings.push(Recording { engines, dispatch: Some(2), ..Recording::default() });
+    assert_eq!(rows(half_without_code, &options), [false, true]);
+
+    options.selection.slots = Some("0".parse().unwrap());
+    assert_eq!(rows(whole, &options), [false, true]);
 }

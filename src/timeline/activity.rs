@@ -43,20 +43,23 @@ impl Measure {
     }
 }
 
-type Cycles4 = [Cycles; Measure::ALL.len()];
+/// By [`Measure`].
+type Sums = [Cycles; Measure::ALL.len()];
 
 #[derive(Clone, Debug)]
 pub(super) struct Activity {
     /// By the recording's cycle, shifted right by `order`.
-    buckets: BTreeMap<i64, Cycles4>,
+    buckets: BTreeMap<i64, Sums>,
     order: u32,
     most_buckets: usize,
     /// From the stream's cycles to the recording's.
     shift: Cycles,
     /// The stream's cycles in the bucket at hand, and what has not been added to it yet.
-    current: (Range<Cycles>, Cycles4),
-    /// A bit for each SIMD that had a wave.
+    current: (Range<Cycles>, Sums),
+    /// A bit for each SIMD that has instructions.
     pub simds: u8,
+    /// Some instructions may have held a matrix pipe for an unknown time.
+    pub has_untimed: bool,
 }
 
 impl Activity {
@@ -74,6 +77,7 @@ impl Activity {
             shift: stream.shift,
             current: Default::default(),
             simds: 0,
+            has_untimed: false,
         }
     }
 
@@ -129,7 +133,7 @@ impl Activity {
 
     fn flush(&mut self) {
         let (cycles, sums) = std::mem::take(&mut self.current);
-        if sums != Cycles4::default() {
+        if sums != Sums::default() {
             add_to(self.buckets.entry((cycles.start + self.shift) >> self.order).or_default(), sums);
         }
     }
@@ -170,6 +174,6 @@ impl Activity {
 }
 
 #[inline]
-fn add_to(sums: &mut Cycles4, more: Cycles4) {
+fn add_to(sums: &mut Sums, more: Sums) {
     sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
 }

@@ -150,6 +150,18 @@ impl<'a> Layout<'a> {
             Row::PowerStalls => {
                 (under(Row::Dispatches, 0), "power stalls".into(), None, "Throttling against current spikes")
             }
+            Row::LeastOverview => (
+                top,
+                format!("Overview: {} (at least)", measure().name()),
+                Some(measure().unit()),
+                "It lacks matrix work that was lost, not selected or of unknown length",
+            ),
+            Row::LeastActivity => (
+                under(Row::LeastOverview, 0),
+                format!("{} (at least), {engine}", measure().name()),
+                Some(measure().unit()),
+                "",
+            ),
             Row::Overview => (
                 top,
                 format!("Overview: {}", measure().name()),
@@ -220,7 +232,9 @@ impl<'a> Layout<'a> {
         };
         let of_slot = matches!(track.row, Row::Slot | Row::Loops | Row::SlotMarkers | Row::Problems);
         let rank = match track.row {
-            Row::Engine | Row::Activity => track.row.first_number() as i32 + info.se as i32,
+            Row::Engine | Row::Activity | Row::LeastActivity => {
+                track.row.first_number() as i32 + info.se as i32
+            }
             _ if of_slot => (Row::Slot.first_number() + 4 * slot + track.row as usize) as i32,
             _ => track.number() as i32,
         };

@@ -40,9 +40,12 @@ pub(crate) struct Overview<'a> {
 impl<'a> Overview<'a> {
     pub fn new(trace: &'a Trace, layout: &'a Layout<'a>, facts: &'a [Facts], painted: &[Painted]) -> Self {
         let mut overview = Self { trace, layout, dispatches: Vec::new(), counts: Vec::new() };
+        let lacks_matrix_work = trace.options.selection.slots.is_some()
+            || facts.iter().any(Facts::has_gaps)
+            || painted.iter().any(|painted| painted.activity.has_untimed);
         for streams in trace.recordings() {
             overview.add_dispatches(streams.clone(), &facts[streams.clone()]);
-            overview.add_activity(&trace.streams()[streams.clone()], &painted[streams]);
+            overview.add_activity(&trace.streams()[streams.clone()], &painted[streams], lacks_matrix_work);
         }
         overview.add_gpus();
         overview
@@ -90,7 +93,7 @@ impl<'a> Overview<'a> {
         }
     }
 
-    fn add_activity(&mut self, streams: &[Stream], painted: &[Painted]) {
+    fn add_activity(&mut self, streams: &[Stream], painted: &[Painted], lacks_matrix_work: bool) {
         let mut engines: Vec<_> = painted.iter().map(|painted| painted.activity.clone()).collect();
         let Some(sum) = Activity::sum(&mut engines) else { return };
         let all_simds = engines.iter().map(|engine| engine.simds.count_ones()).sum();
@@ -100,6 +103,11 @@ impl<'a> Overview<'a> {
             .map(|(stream, engine)| (stream, Row::Activity, engine, engine.simds.count_ones()));
         for (stream, row, activity, simds) in each.chain([(&streams[0], Row::Overview, &sum, all_simds)]) {
             for measure in Measure::ALL {
+                let row = match row {
+                    _ if measure != Measure::Matrix || !lacks_matrix_work => row,
+                    Row::Overview => Row::LeastOverview,
+                    _ => Row::LeastActivity,
+                };
                 let track = self.layout.lane(stream).track(row, measure as usize);
                 let factor = if measure == Measure::Matrix { 100.0 / f64::from(simds) } else { 1.0 };
                 self.counts.extend(activity.steps(measure).into_iter().map(|(cycle, mean)| {

@@ -14,7 +14,7 @@ use super::waves::Waves;
 use super::{Drawing, Layout, OwnName, Track};
 use crate::analysis::Analysis;
 use crate::isa::Program;
-use crate::sqtt::{Batch, Cycles, EventKind, Record};
+use crate::sqtt::{Batch, Cycles, EventKind, Family, Record};
 use crate::trace::Facts;
 use crate::{Stream, Trace};
 
@@ -121,6 +121,8 @@ impl<'a> Painter<'a> {
         for run in &batch.runs {
             self.waves.run(subject, canvas, activity, batch, run, program);
         }
+        let needs_code = subject.facts.family < Family::Gfx12 && !batch.instructions.is_empty();
+        activity.has_untimed |= !findings.untimed.is_empty() || needs_code && program.lines.is_empty();
         self.loops.pipe(subject, canvas, activity, &findings.pipe, program);
         self.loops.edges(subject, canvas, &findings.loops, program);
 

@@ -43,6 +43,9 @@ rows! {
     Events: 1,
     TraceStalls: 1,
     PowerStalls: 1,
+    /// These stand in for the next two's [`Measure::Matrix`] when some of the work is unknown.
+    LeastOverview: 1,
+    LeastActivity: 1,
     /// By [`Measure`], as is the next.
     Overview: Measure::ALL.len(),
     Activity: Measure::ALL.len(),
@@ -70,7 +73,10 @@ impl Row {
 
     /// Whether a GPU has it once, and not once for each engine.
     pub(super) fn is_shared(self) -> bool {
-        matches!(self, Self::Gpu | Self::Dispatches | Self::Overlap | Self::Clock | Self::Overview)
+        matches!(
+            self,
+            Self::Gpu | Self::Dispatches | Self::Overlap | Self::Clock | Self::LeastOverview | Self::Overview
+        )
     }
 }
 

@@ -76,9 +76,7 @@ impl Trace {
         let lacks_code =
             |(stream, facts): (&Stream, &Facts)| facts.instructions > 0 && self.code_of(stream).is_none();
         let lacks_chip = |facts: &Facts| facts.dispatches.iter().any(|it| it.dispatch.lds_bytes.is_none());
-        let began_early = |facts: &Facts| {
-            facts.missed_a_start && facts.unnamed > 0 && facts.losses == 0 && facts.first_damage.is_none()
-        };
+        let began_early = |facts: &Facts| facts.missed_a_start && facts.unnamed > 0 && !facts.has_gaps();
         let assumed = self.assumptions;
         let notes = [
             (self.code.is_some() && streams().any(lacks_code)).then_some(
@@ -107,7 +105,7 @@ impl Trace {
 
     fn no_instructions(&self, facts: &[Facts]) -> String {
         let path = self.capture.path.display();
-        let busy = || facts.iter().flat_map(Facts::busy_simds);
+        let busy = || facts.iter().flat_map(Facts::used_slots);
         let index = facts.iter().position(|facts| facts.waves > 0).unwrap_or(0);
         let (Facts { family, settings, .. }, advice) = (&facts[index], self.advice(&self.streams[index]));
         let simds =
@@ -150,11 +148,7 @@ impl Trace {
         let cause = match found.map(|category| category.name()) {
             Some(found) => format!(
                 "at cycle {time} the trace has {found} where the code has `{text}` ({address:#x} of {code}){}",
-                if facts.losses == 0 && facts.first_damage.is_none() {
-                    "; is that from another build?"
-                } else {
-                    ""
-                }
+                if facts.has_gaps() { "" } else { "; is that from another build?" }
             ),
             None => format!("the code cannot be read after `{text}`, at {address:#x} of {code}"),
         };

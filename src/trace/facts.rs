@@ -106,6 +106,11 @@ impl Facts {
         self.dispatches.get(dispatch? as usize)
     }
 
+    /// Whether some of it was lost or damaged.
+    pub fn has_gaps(&self) -> bool {
+        self.losses > 0 || self.first_damage.is_some()
+    }
+
     /// The mean shader clock between the first and the last realtime sample.
     pub fn clock_mhz(&self) -> Option<f64> {
         let [first, last] = self.realtime?;
@@ -118,8 +123,8 @@ impl Facts {
         (ticks > 0 && to.time > from.time).then(|| (to.time - from.time) as f64 * ticks_per_us / ticks as f64)
     }
 
-    /// The CUs and SIMDs that ran a wave.
-    pub(super) fn busy_simds(&self) -> impl Iterator<Item = Location> {
+    /// The slots that had a wave.
+    pub(super) fn used_slots(&self) -> impl Iterator<Item = Location> {
         let slots = self.slots.iter().enumerate().filter(|(_, slot)| !matches!(slot, Slot::Unseen));
         slots.map(|(index, _)| Location::of_index(index))
     }
@@ -188,9 +193,7 @@ impl Facts {
         match std::mem::replace(&mut self.slots[location.index()], now) {
             Slot::Taken { since, dispatch } => self.lived(dispatch, since, time),
             // After a loss, the start may be among the lost tokens.
-            Slot::Unseen
-                if change == Change::MissedStart && self.losses == 0 && self.first_damage.is_none() =>
-            {
+            Slot::Unseen if change == Change::MissedStart && !self.has_gaps() => {
                 self.resident_at_start.push(location);
             }
             _ => {}
