@@ -11,8 +11,9 @@ use encoder::sample::*;
 use encoder::{Cycles, Dispatch, Event, FAMILIES, Family, Header, Location, Stream};
 use support::reading::{Reading, dispatches, full_captures};
 use tempfile::TempDir;
+use tt2perfetto::capture::{Capture, Source};
 use tt2perfetto::sqtt::Record;
-use tt2perfetto::{Options, Selection, Time};
+use tt2perfetto::{Options, Selection, Time, Trace};
 
 fn timed(path: &Path, time: Time) -> Reading {
     Reading::with(path, |options| options.time = time).unwrap()
@@ -348,4 +349,28 @@ fn full_windows_hold_each_instruction_once() {
         let path = support::required("TT2PERFETTO_FULL_CAPTURES").join(name);
         assert_windows_partition(&path, &mut fastrand::Rng::with_seed(1));
     }
+}
+
+#[test]
+fn a_gap_that_rests_on_a_given_clock_rate_says_so() {
+    let [first, second] = [1000, 2000].map(|ticks| {
+        let mut stream = one_wave(Header::new(Family::Gfx12), 400, Location::slot(0));
+        stream.at(404).realtime(ticks);
+        stream
+    });
+    let folder = bare_folder(&[(0, 1, &first), (0, 2, &second)]);
+    let reading = Reading::with(folder.path(), |options| options.clock_mhz = Some(1000.0)).unwrap();
+    assert_eq!(launches(&reading), [400, 10_400]);
+    assert!(matches!(&reading.diagnosis.notes[..], [note] if note.contains("1000 MHz is assumed")));
+}
+
+#[test]
+fn a_capture_without_waves_names_a_stream_that_could_not_be_read() {
+    let mut idle = Stream::new(Family::Gfx12);
+    idle.at(400).dispatch(&Dispatch::new(0x1000));
+    let folder = bare_folder(&[(0, 1, &idle), (1, 1, &idle)]);
+    let mut capture = Capture::open(folder.path()).unwrap();
+    capture.gpus[0].recordings[0].engines[1].source = Source::memory("empty.att", Vec::new());
+    let error = Trace::new(capture, &Options::default()).unwrap().read(|_, _, _| {}).unwrap_err().to_string();
+    assert!(error.contains("holds no waves") && error.contains("empty.att"), "{error}");
 }

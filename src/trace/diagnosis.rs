@@ -45,7 +45,9 @@ impl Trace {
         if total(|facts| facts.waves + facts.traced_waves) == 0 {
             let (advice, hint) = (self.advice(&self.streams[0]).no_waves, self.sibling_hint());
             let file = self.capture.path.display().to_string();
-            return Err(Error::NoWaves { file, advice: format!("{advice}{hint}") });
+            // The waves may be in a stream that could not be read.
+            let unread = self.left_out.first().map(|first| format!("; {first}")).unwrap_or_default();
+            return Err(Error::NoWaves { file, advice: format!("{advice}{hint}{unread}") });
         }
 
         let mut warnings = [&self.capture.warnings[..], &self.left_out].concat();

@@ -33,7 +33,7 @@ fn ns_between(survey: &Survey, from: u64, to: u64) -> i64 {
 /// What had to be assumed.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Assumptions {
-    /// Some real times rest on this clock rate.
+    /// Some real times, or the gaps between recordings, rest on this clock rate.
     pub clock_mhz: Option<f64>,
     /// Some engines have neither realtime samples nor a launch.
     pub unaligned_engines: bool,
@@ -69,6 +69,9 @@ pub(super) fn place(
                 Time::Cycles => measured.or(usual).map(|rate| rate.cycles_in(ns)),
             });
             assumed.end_to_end |= gap.is_none();
+            if gap.is_some() && measured.is_none() {
+                assumed.clock_mhz = usual.map(Rate::mhz);
+            }
             (start + before.length + gap.unwrap_or(MARGIN)).min(LATEST_TIMESTAMP)
         });
         placed.push((streams, extent, start));
