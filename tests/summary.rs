@@ -541,3 +541,14 @@ fn full_causes_add_up_and_exposed_cost_equals_a_count_of_single_cycles() {
         }
     }
 }
+
+#[test]
+fn a_loop_whose_branch_has_no_line_is_named_after_its_header() {
+    let folder = copy_of("gemm", |name, bytes| {
+        if name.ends_with("code.json") {
+            *bytes = String::from_utf8_lossy(bytes).replace("gemm.hip:24", "gemm.hip:?").into_bytes();
+        }
+    });
+    let text = summary(folder.path()).to_string();
+    assert!(text.contains("0x1530 gemm.hip:25"), "{text}");
+}
