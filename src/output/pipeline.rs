@@ -18,8 +18,10 @@ use crate::timeline::{Drawing, Layout, Painted, Painter, SheetRole};
 use crate::trace::{Facts, Reader, realtime_hz};
 use crate::{Error, Result, Trace};
 
-/// This makes about 400 KB of packets, which a core's cache holds while they are compressed.
-const BATCH_BYTES: usize = 32 << 10;
+/// Each wave then has several passes of its loop in a piece, which compresses better and faster.
+const BATCH_BYTES: usize = 128 << 10;
+/// More would only wait for their turn to read.
+const MOST_WORKERS_ON_A_STREAM: usize = 16;
 
 /// An encoded sheet.
 #[derive(Clone, Debug)]
@@ -82,6 +84,7 @@ struct Worker<'a> {
 /// What the workers on one stream share.
 struct Shared<'a> {
     index: usize,
+    is_surveyed: bool,
     /// With the number of the next batch, or `None` once there is to be no other.
     reader: Mutex<(Reader<'a>, Option<usize>)>,
     painter: Mutex<Painter<'a>>,
@@ -103,23 +106,30 @@ impl<'a> Job<'a> {
         // Small parts need seams that are close together.
         let batch_bytes = (self.max_slices / 32).clamp(64, BATCH_BYTES as u64) as usize;
         let (size, mut survey) = (used_length(&bytes), stream.survey.clone());
+        // Reading stops at the selection's end, and waves from before the trace may show only later.
+        let mut needs_survey = self.trace.options.selection.to.is_some();
         loop {
+            if needs_survey && survey.is_none() {
+                survey = Some(self.trace.survey(stream)?.into());
+            }
             let reader = self.trace.reader(stream, &bytes, batch_bytes)?;
             let known = survey.as_ref().map_or(reader.facts(), |survey| &survey.facts);
             let painter = Painter::new(self.trace, self.layout, index, size, known, self.max_slices);
             let shared = Shared {
                 index,
+                is_surveyed: survey.is_some(),
                 reader: Mutex::new((reader, Some(0))),
                 painter: painter.into(),
                 pieces: Mutex::default(),
             };
-            let workers =
-                (0..rayon::current_num_threads().min(size.div_ceil(batch_bytes).max(1))).into_par_iter();
-            let outcomes: Vec<_> = workers.with_max_len(1).map(|_| self.work(&shared)).collect();
-            if outcomes.into_iter().collect::<Result<Vec<_>>>()?.contains(&Outcome::NeedsSurvey)
-                && survey.is_none()
-            {
-                survey = Some(self.trace.survey(stream)?.into());
+            let workers = size
+                .div_ceil(batch_bytes)
+                .clamp(1, MOST_WORKERS_ON_A_STREAM)
+                .min(rayon::current_num_threads());
+            let outcomes: Vec<_> =
+                (0..workers).into_par_iter().with_max_len(1).map(|_| self.work(&shared)).collect();
+            needs_survey = outcomes.into_iter().collect::<Result<Vec<_>>>()?.contains(&Outcome::NeedsSurvey);
+            if needs_survey {
                 continue;
             }
             let mut pieces = unwrap(shared.pieces);
@@ -162,7 +172,7 @@ impl<'a> Job<'a> {
             }
             // Taking the second lock before the first is given up keeps the batches in order.
             let (mut painter, program) = (lock(&shared.painter), reader.program().clone());
-            if !painter.learn(reader.facts()) {
+            if !painter.learn(reader.facts()) && !shared.is_surveyed {
                 return Ok(Outcome::NeedsSurvey);
             }
             *next = Some(number + 1);

@@ -49,6 +49,7 @@ impl Flows {
         notes.sort_by_key(|&(index, _)| index);
     }
 
+    /// The fields have room for a stream of 16 GiB, and keep these ids above the short ones.
     fn id(&self, counter: Counter, load: Load) -> u64 {
         (self.stream + 1) << 42 | load.number << 4 | counter as u64
     }
@@ -65,6 +66,7 @@ impl Flows {
             ended_at.len() - 1
         });
         ended_at[free] = wait;
+        // At most 4,096 lanes, 128 slots with 12 counters each, and 65 instructions in flight.
         subject.lane.number() << 19 | (list as u32) << 8 | (free as u32 + 1)
     }
 }

@@ -148,25 +148,25 @@ impl Pen for Writer<'_> {
     #[inline(always)]
     fn open(&mut self, phase: Phase, track: Track, timestamp: i64, label: Label, extras: &[Extra]) {
         let kind = if phase == Phase::Begin { Type::SliceBegin } else { Type::Instant };
-        let mut event = self.packets.event(timestamp, kind, track.id());
-        event.template(self.templates.of_style(label.style));
+        let mut event = self.packets.event(timestamp);
         match label.name {
             Name::OfStyle => event.name(interning::style_id(label.style)),
             Name::Own(number) => event.name(self.templates.own_id(self.scene.author, number)),
             Name::Line(line) => event.template(self.templates.of_line(line, self.scene.program)),
         }
-        event.finish(extras);
+        event.template(self.templates.of_style(label.style));
+        event.finish(kind, track.id(), extras);
     }
 
     #[inline(always)]
     fn close(&mut self, track: Track, timestamp: i64, extras: &[Extra]) {
-        self.packets.event(timestamp, Type::SliceEnd, track.id()).finish(extras);
+        self.packets.event(timestamp).finish(Type::SliceEnd, track.id(), extras);
     }
 
     fn count(&mut self, track: Track, timestamp: i64, value: f64) {
-        let mut event = self.packets.event(timestamp, Type::Counter, track.id());
+        let mut event = self.packets.event(timestamp);
         event.value(value);
-        event.finish(&[]);
+        event.finish(Type::Counter, track.id(), &[]);
     }
 
     /// No event uses these clocks: Perfetto would only shift by them, and never scale.

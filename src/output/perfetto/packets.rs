@@ -47,7 +47,7 @@ mod key {
 const EVENT_BYTES: usize = 1024;
 /// The most that is written at once.
 const HEAD_BYTES: usize = 32;
-/// Perfetto asks for compressed packets of at most 512 KB.
+/// This compresses to well below the 512 KB that Perfetto asks a packet to stay under.
 const LARGE: usize = 1 << 20;
 
 /// Encoded fields of a `TrackEvent`.
@@ -101,7 +101,7 @@ impl Packets {
 
     /// Starts a packet with an event.
     #[inline(always)]
-    pub fn event(&mut self, timestamp: i64, kind: Type, track: u64) -> Event<'_> {
+    pub fn event(&mut self, timestamp: i64) -> Event<'_> {
         if self.buffer.len() < self.length + size_of::<Window>() {
             self.grow();
         }
@@ -110,9 +110,8 @@ impl Packets {
         let mut event = Event { bytes, length: 0, start: 0, total: &mut self.length };
         event.put([key::PACKET, 0, key::TIMESTAMP]);
         event.varint(step as u64);
-        event.put([key::SEQUENCE, SEQUENCE as u8, key::EVENT, 0, key::TYPE, kind as u8, key::TRACK]);
-        event.start = event.length - 3;
-        event.varint(track);
+        event.put([key::SEQUENCE, SEQUENCE as u8, key::EVENT, 0]);
+        event.start = event.length;
         event
     }
 
@@ -177,8 +176,11 @@ impl Event<'_> {
         }
     }
 
+    /// What differs from wave to wave comes last, so that all before it can repeat another wave's.
     #[inline(always)]
-    pub fn finish(mut self, extras: &[Extra]) {
+    pub fn finish(mut self, kind: Type, track: u64, extras: &[Extra]) {
+        self.put([key::TYPE, kind as u8, key::TRACK]);
+        self.varint(track);
         for &extra in extras {
             match extra {
                 Extra::Arg(arg, value) => {
@@ -248,11 +250,11 @@ mod tests {
                 Extra::Flow { starts: false, id: flow, short_id: 7 },
             ]
             .repeat(count);
-            let mut event = packets.event(timestamp, Type::Instant, track);
+            let mut event = packets.event(timestamp);
             event.template(&Template::new(shared.encode_to_vec()));
             event.name(track);
             event.value(0.5);
-            event.finish(&extras);
+            event.finish(Type::Instant, track, &extras);
 
             let annotation = DebugAnnotation {
                 name_iid: Some(arg_id(Arg::STALL)),
