@@ -2,11 +2,15 @@
 
 mod encoder;
 
+use std::io::Write;
+use std::process::{Command, Stdio};
+
 use encoder::{Dispatch, FAMILIES, Family, Location, Stream};
 use serde_json::{Value, json};
 use tt2perfetto::capture::{Capture, Source};
 use tt2perfetto::sqtt::{Batch, Decoder, Record};
 use tt2perfetto::{Format, Options, Trace, WriteOptions, Written};
+use wait4::Wait4;
 
 const BASE: u64 = 1 << 32;
 /// The word that opens the scope with the id 1.
@@ -77,4 +81,20 @@ fn chrome_json_does_not_repeat_a_huge_text_for_every_slice() {
     ]);
     let written = write(&trace(&stream, json!({"code": code})), Format::Chrome, 0);
     assert!((100 * 16_000..100 * 20_000).contains(&written.bytes), "{} bytes", written.bytes);
+}
+
+/// Each stream once kept a table of all slots up to the last that it used.
+#[test]
+fn thousands_of_tiny_streams_take_little_memory() {
+    let (wave, mut stream) = (Location::new(143, 3, 15), Stream::new(Family::Gfx12));
+    let blob = stream.wave_start(wave).wave_end(wave).finish();
+    let event =
+        [b"cm\nProfileSQTTEvent\n)\x81}(\x8c\x02seK\0\x8c\x04blobC", &[blob.len() as u8][..], &blob, b"ub"];
+    let mut profile = tempfile::NamedTempFile::new().unwrap();
+    profile.write_all(&[b"\x80\x04](", &event.concat().repeat(5000)[..], b"e."].concat()).unwrap();
+
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tt2perfetto"));
+    command.arg("summary").arg(profile.path()).stdout(Stdio::null()).stderr(Stdio::null());
+    let used = command.spawn().unwrap().wait4().unwrap();
+    assert!(used.status.success() && used.rusage.maxrss < 200 << 20, "{used:?}");
 }

@@ -23,8 +23,8 @@ pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>>
             assert!(instructions.iter().all(|it| it.stall >= 0 && it.duration >= 0), "{instructions:?}");
             assert!(batch.anchors[run.anchors.clone()].iter().all(|it| it.position <= instructions.len()));
             assert!(batch.spans[run.spans.clone()].iter().all(|span| span.cycles >= 0));
-            // A gfx9 timestamp can set the clock back.
-            if !is_gfx9 {
+            // A gfx9 timestamp can set the clock back, and an MI400 replay an instruction.
+            if !is_gfx9 && decoder.family() != Family::Mi400 {
                 assert!(!run.first || before.and_then(|it| it.end()) <= Some(run.wave.begin), "{run:?}");
                 assert!(instructions.first().is_none_or(|it| it.time >= settled), "{run:?} before {settled}");
             }

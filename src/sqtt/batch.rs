@@ -21,7 +21,8 @@ pub struct Batch {
     pub spans: Vec<Span>,
     /// The clock at the end of the stretch.
     pub clock: Cycles,
-    /// No later batch has an instruction that starts before this.
+    /// No later batch has an instruction that starts before this, unless a gfx9 timestamp sets the
+    /// clock back, or a stall reaches back past a trap or an MI400 replay.
     pub settled: Cycles,
     /// The stream has been read up to here.
     pub offset: usize,

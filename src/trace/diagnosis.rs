@@ -107,7 +107,7 @@ impl Trace {
 
     fn no_instructions(&self, facts: &[Facts]) -> String {
         let path = self.capture.path.display();
-        let busy = || facts.iter().flat_map(Facts::used_slots);
+        let busy = || facts.iter().flat_map(Facts::busy_simds);
         let index = facts.iter().position(|facts| facts.waves > 0).unwrap_or(0);
         let (Facts { family, settings, .. }, advice) = (&facts[index], self.advice(&self.streams[index]));
         let simds =

@@ -9,6 +9,8 @@ use crate::sqtt::{
     Settings, Then,
 };
 
+const SLOTS_OF_A_SIMD: usize = Location::SLOTS / 4;
+
 /// A dispatch, and what its waves did on one engine.
 #[derive(Clone, Debug)]
 pub(crate) struct Launched {
@@ -68,8 +70,10 @@ pub(crate) struct Facts {
     stalled_since: Option<Cycles>,
     /// The first and the last.
     realtime: Option<[RealtimeSample; 2]>,
-    /// By [`Location::index`].
+    /// By [`Location::index`], until the end: a capture can have thousands of streams.
     slots: Vec<Slot>,
+    /// From then on: a bit for each SIMD that ran a wave.
+    busy_simds: u128,
 }
 
 impl Facts {
@@ -97,6 +101,7 @@ impl Facts {
             stalled_since: None,
             realtime: None,
             slots: Vec::new(),
+            busy_simds: 0,
         }
     }
 
@@ -123,10 +128,10 @@ impl Facts {
         (ticks > 0 && to.time > from.time).then(|| (to.time - from.time) as f64 * ticks_per_us / ticks as f64)
     }
 
-    /// The slots that had a wave.
-    pub(super) fn used_slots(&self) -> impl Iterator<Item = Location> {
-        let slots = self.slots.iter().enumerate().filter(|(_, slot)| !matches!(slot, Slot::Unseen));
-        slots.map(|(index, _)| Location::of_index(index))
+    /// The CUs and SIMDs that ran a wave.
+    pub(super) fn busy_simds(&self) -> impl Iterator<Item = Location> {
+        let simds = (0..u128::BITS as usize).filter(|simd| self.busy_simds >> simd & 1 == 1);
+        simds.map(|simd| Location::of_index(simd * SLOTS_OF_A_SIMD))
     }
 
     /// Takes in a batch. `describe` gives a dispatch's number, its kernel and whether it is selected.
@@ -218,15 +223,12 @@ impl Facts {
 
     /// Ends the waves that are still resident. `whole` says that the stream was read to its end.
     pub(super) fn finish(&mut self, whole: bool) {
-        for index in 0..self.slots.len() {
-            if let Slot::Taken { since, dispatch } = self.slots[index] {
+        for (index, slot) in std::mem::take(&mut self.slots).into_iter().enumerate() {
+            self.busy_simds |= u128::from(!matches!(slot, Slot::Unseen)) << (index / SLOTS_OF_A_SIMD);
+            if let Slot::Taken { since, dispatch } = slot {
                 self.lived(dispatch, since, self.clock);
                 self.unended_waves += u64::from(whole && dispatch.is_some());
             }
-        }
-        // A capture can have thousands of streams, and only a hint for an empty one needs these.
-        if self.traced_instructions > 0 {
-            self.slots = Vec::new();
         }
     }
 }

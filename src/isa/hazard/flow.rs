@@ -11,6 +11,9 @@ use super::instruction::{Gemm, Instruction, Kind};
 use crate::isa::{Line, Role};
 use crate::sqtt::LineId;
 
+/// A walk stops after this many lines. Only a thicket of branches has more within a hazard's reach.
+const MOST_REACHED: usize = 128;
+
 /// One function. Lines are known by their index in it, and parsed when they are first looked at.
 pub(super) struct Flow<'a> {
     pub lines: &'a [Line],
@@ -92,7 +95,7 @@ impl<'a> Flow<'a> {
     /// The lines that can run fewer than `limit` wait states before this one, nearest first.
     pub fn before(&self, index: usize, limit: u8) -> Vec<Reached> {
         self.walk(index, limit, |at| {
-            self.falls_from(at).into_iter().chain(self.branches_to(at).iter().copied())
+            self.falls_from(at).into_iter().chain(self.branches_to(at).iter().copied().take(MOST_REACHED))
         })
     }
 
@@ -111,7 +114,9 @@ impl<'a> Flow<'a> {
         let mut queue: BinaryHeap<_> = neighbours(start).map(Reached::neighbour).map(Reverse).collect();
         let mut seen = FxHashSet::with_capacity_and_hasher(limit.into(), Default::default());
         let mut found = Vec::with_capacity(limit.into());
-        while let Some(Reverse(here)) = queue.pop().filter(|nearest| nearest.0.distance < limit) {
+        while found.len() < MOST_REACHED
+            && let Some(Reverse(here)) = queue.pop().filter(|nearest| nearest.0.distance < limit)
+        {
             if seen.insert(here.index) {
                 found.push(here);
                 let passed = self.instruction(here.index);

@@ -137,3 +137,11 @@ fn a_nop_that_is_too_short_leaves_a_shortfall() {
     }
     assert!(too_short > 50, "{too_short}");
 }
+
+#[test]
+fn a_thicket_of_branches_is_not_searched_to_its_end() {
+    let tree: String = (0..4000).map(|at| format!("s_cbranch_scc0 {};", (2 * at + 1) % 4000)).collect();
+    let lines = function(&tree);
+    let flow = Flow::new(&lines, FIRST);
+    assert_eq!([flow.before(7, MATRIX_REACH).len(), flow.after(7, MATRIX_REACH).len()], [128; 2]);
+}
