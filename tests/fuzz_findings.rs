@@ -98,3 +98,14 @@ fn thousands_of_tiny_streams_take_little_memory() {
     let used = command.spawn().unwrap().wait4().unwrap();
     assert!(used.status.success() && used.rusage.maxrss < 200 << 20, "{used:?}");
 }
+
+#[test]
+fn unrelated_memory_is_refused_whatever_time_is_selected() {
+    let (wave, mut stream) = (Location::slot(0), Stream::new(Family::Gfx9));
+    stream.at(100).wave_start(wave).at(120).valu(wave).at(200).wave_end(wave);
+    (1000..100_000).for_each(|step| _ = stream.at(4 * step).wave_end(Location::new(5, 0, 0)));
+    let mut options = Options::default();
+    options.selection.to = Some(500);
+    let trace = Trace::new(Capture::from_bytes("in.att", stream.finish()).unwrap(), &options).unwrap();
+    assert!(trace.read(|_, _, _| {}).unwrap_err().to_string().contains("unrelated memory"));
+}

@@ -26,7 +26,7 @@ pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>>
             // A gfx9 timestamp can set the clock back, and an MI400 replay an instruction.
             if !is_gfx9 && decoder.family() != Family::Mi400 {
                 assert!(!run.first || before.and_then(|it| it.end()) <= Some(run.wave.begin), "{run:?}");
-                assert!(instructions.first().is_none_or(|it| it.time >= settled), "{run:?} before {settled}");
+                assert!(instructions.iter().all(|it| it.issue() >= settled), "{run:?} before {settled}");
             }
             // Whether a gfx9 stream's first replay stretches a much earlier instruction depends on the batches.
             let firm = |&it| if is_gfx9 { Instruction { stall: 0, duration: 0, ..it } } else { it };

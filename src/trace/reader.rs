@@ -107,7 +107,9 @@ impl<'a> Reader<'a> {
         self.stitch(batch);
         if let Some(filter) = &mut self.filter {
             filter.times(batch);
-            if !self.done && batch.settled >= self.stream.window.end && filter.has_ended_all() {
+            // A stream with no dispatch may yet turn out to be unrelated memory.
+            let may_stop = !self.done && !self.facts.dispatches.is_empty();
+            if may_stop && batch.settled >= self.stream.window.end && filter.has_ended_all() {
                 (self.done, batch.settled) = (true, Cycles::MAX);
                 self.facts.finish(false);
             }
