@@ -265,3 +265,13 @@ fn the_documented_queries_have_answers() {
         assert!(rows.first().is_some_and(|row| !row.contains(&"NULL".to_owned())), "{query} gives {rows:?}");
     }
 }
+
+#[test]
+#[ignore = "needs Perfetto's engine in TT2PERFETTO_SQL"]
+fn counters_end_where_their_part_does() {
+    let converted = Converted::new(&sample("gemm-prefetch"), Time::Cycles, Format::default(), 9000);
+    let last = "select value from counter c join counter_track t on t.id = track_id where name = 'SE 0'
+                order by ts desc, c.id desc limit 1";
+    assert!(converted.written.files.len() > 1);
+    assert_eq!(number(&query(converted.path(), [last])[0]), 0);
+}

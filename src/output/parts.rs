@@ -37,7 +37,7 @@ pub(super) fn deal(
         dealer.make_room(streams.clone().map(size).sum());
         for stream in streams {
             dealer.make_room(size(stream));
-            dealer.add(stream, &pieces[stream]);
+            dealer.add(stream, &pieces[stream], size(stream));
         }
     }
     dealer.parts
@@ -60,18 +60,21 @@ impl Dealer {
         is_full
     }
 
-    fn add(&mut self, stream: usize, pieces: &[Piece]) {
+    /// `left` is the stream's size if it is not cut.
+    fn add(&mut self, stream: usize, pieces: &[Piece], mut left: u64) {
         let (mut start, mut next) = (0, 0);
         for between_seams in pieces.split_inclusive(|piece| piece.role == SheetRole::Closing) {
             let slices = |role| {
                 between_seams.iter().filter(|piece| piece.role == role).map(|piece| piece.slices).sum::<u64>()
             };
             let part = self.parts.len() - 1;
-            if next > 0 && self.make_room(slices(SheetRole::Body)) {
+            let needed = left.min(slices(SheetRole::Body) + slices(SheetRole::Closing));
+            if next > 0 && self.make_room(needed) {
                 self.parts[part].push(Stretch { stream, pieces: start..next });
                 (start, self.filled) = (next, slices(SheetRole::Opening));
             }
             self.filled += slices(SheetRole::Body);
+            left -= slices(SheetRole::Body);
             next += between_seams.len();
         }
         let part = self.parts.len() - 1;

@@ -214,12 +214,18 @@ impl Canvas {
         self.end_sheet(SheetRole::Body);
         let used = || self.tracks.iter().filter_map(|state| Some((state.track?, state)));
         let continues = self.drawing.keep([Extra::Arg(Arg::CONTINUES, 1)]);
+        let mut zeros = 0;
         for (track, state) in used() {
+            // A counter would otherwise seem to hold its value for as long as the overview goes on.
+            if state.value.is_some_and(|(value, _)| value != 0.0) {
+                self.drawing.items.push(Item::Count(track, state.cursor.max(self.now), 0.0));
+                zeros += 1;
+            }
             self.drawing
                 .items
                 .extend(state.open.iter().map(|_| Item::Close(track, state.cursor, continues.clone())));
         }
-        self.drawing.end_sheet(SheetRole::Closing, 0, self.now);
+        self.drawing.end_sheet(SheetRole::Closing, zeros, self.now);
         let first = self.drawing.items.len();
         for (track, state) in used() {
             for (depth, &(label, first)) in state.open.iter().enumerate() {

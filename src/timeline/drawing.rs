@@ -54,7 +54,7 @@ pub(super) enum Item {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SheetRole {
     Body,
-    /// Ends the slices that are open.
+    /// Ends the slices that are open, and the counters.
     Closing,
     /// Begins them again, and restates the counters.
     Opening,
