@@ -42,6 +42,7 @@ fn prefetching_shortens_the_wait_for_memory() {
 
     let text = diff.to_string();
     assert!(text.lines().nth(1).unwrap().contains("fewer cycles"), "{text}");
+    assert!(text.lines().any(|it| it.contains("matrix utilisation") && it.contains(" points")), "{text}");
     assert!(text.lines().count() <= 45, "{text}");
 }
 
@@ -97,4 +98,16 @@ fn without_code_only_causes_are_compared() {
 
     let pair = &Diff::between(&summary("gemm", false), &summary("gemm", true)).pairs[0];
     assert!(!pair.comparable && pair.caveats[0].starts_with("after: instructions without code"), "{pair}");
+}
+
+#[test]
+fn a_chip_that_is_not_known_is_no_other_chip() {
+    let mut capture = Capture::open(&sample("gemm")).unwrap();
+    capture.gpus[0].chip = None;
+    let mut options = Options::default();
+    options.no_isa = true;
+    let unknown = Summary::of(&Trace::new(capture, &options).unwrap()).unwrap();
+    let known = summary("gemm", true);
+    assert_ne!(known.dispatches[0].chip, unknown.dispatches[0].chip);
+    assert!(Diff::between(&known, &unknown).pairs[0].comparable);
 }

@@ -101,7 +101,7 @@ fn totals_equal_the_records_and_causes_add_up_to_the_lifetimes() {
         |_| {},
         |options| options.no_isa = true,
         |options| options.selection.slots = "0".parse().ok(),
-        |options| (options.selection.from, options.selection.to) = (Some(500), Some(4000)),
+        |options| options.selection.to = Some(4000),
     ];
     for (path, set) in SAMPLES.map(sample).iter().flat_map(|path| settings.map(|set| (path, set))) {
         let summary = Summary::of(&trace(path, set)).unwrap();
@@ -551,4 +551,103 @@ fn a_loop_whose_branch_has_no_line_is_named_after_its_header() {
     });
     let text = summary(folder.path()).to_string();
     assert!(text.contains("0x1530 gemm.hip:25"), "{text}");
+}
+
+fn window(name: &str, from: Option<i64>, to: Option<i64>) -> Summary {
+    Summary::of(&trace(&sample(name), |it| (it.selection.from, it.selection.to) = (from, to))).unwrap()
+}
+
+#[test]
+fn the_causes_and_iterations_of_two_windows_add_up() {
+    let figures = |parts: &[Summary]| {
+        let mut sums = BTreeMap::<String, i64>::new();
+        for part in parts {
+            // A window that ends after a wave's last instruction does not know that it was the last.
+            let causes =
+                part.totals.causes.iter().map(|(it, &cycles)| (it.replace(": wave end", ""), cycles));
+            let loops = part.dispatches.iter().flat_map(|it| &it.loops).flat_map(|it| {
+                [("passes", it.iterations as i64), ("cycles", it.cycles)]
+                    .map(|(figure, value)| (format!("{figure} at {}", it.header.pc), value))
+            });
+            let instructions = ("instructions".to_owned(), part.totals.all.instructions as i64);
+            for (name, value) in causes.chain(loops).chain([instructions]) {
+                *sums.entry(name).or_default() += value;
+            }
+        }
+        sums
+    };
+    for name in SAMPLES {
+        let whole = [summary(&sample(name))];
+        let duration = whole[0].dispatches[0].duration_cycles.unwrap();
+        for cut in (3..8).map(|tenths| Some(duration * tenths / 10)) {
+            let parts = [window(name, None, cut), window(name, cut, None)];
+            assert_eq!(figures(&parts), figures(&whole), "{name} at {cut:?}");
+        }
+    }
+}
+
+#[test]
+fn a_partial_iteration_counts_in_no_mean() {
+    let outer =
+        |summary: Summary| summary.dispatches[0].loops.iter().find(|it| it.depth == 0).unwrap().clone();
+    let (whole, part) = (outer(summary(&sample("gemm"))), outer(window("gemm", Some(5000), Some(9000))));
+    assert_eq!(part.instructions_per_iteration, whole.instructions_per_iteration);
+    let factor = part.cycles_per_iteration.unwrap() / whole.cycles_per_iteration.unwrap();
+    assert!((0.9..1.1).contains(&factor), "{factor}");
+    assert_eq!(outer(window("gemm", Some(5000), Some(6000))).cycles_per_iteration, None);
+}
+
+#[test]
+fn code_that_hardly_fits_is_not_used() {
+    let other_build = replace_in_listing("ds_read", "s_load");
+    let (misfit, bare) =
+        (summary(other_build.path()), Summary::of(&trace(&sample("gemm"), |it| it.no_isa = true)).unwrap());
+    assert_eq!(misfit.totals.causes, bare.totals.causes);
+    let text = misfit.to_string();
+    assert!(
+        text.contains("Category") && !text.contains("exposed") && text.contains("most were not"),
+        "{text}"
+    );
+    let diff = tt2perfetto::Diff::between(&summary(&sample("gemm")), &misfit);
+    assert!(diff.pairs[0].mnemonics.is_empty() && diff.warnings[0].starts_with("after: "));
+    assert!(diff.pairs[0].causes.iter().all(|it| it.cycles.change == Some(0.0)), "{diff}");
+}
+
+#[test]
+fn unnamed_instructions_keep_their_exposed_cost_and_the_matrix_figures() {
+    let (whole, folder) = (summary(&sample("gemm")), replace_in_listing("s_endpgm", "v_nop"));
+    let (whole, most) = (&whole.dispatches[0], &summary(folder.path()).dispatches[0]);
+    assert!(most.trust.unnamed_instructions > 0 && whole.matrix_cycles.is_some());
+    assert_eq!((most.exposed_cycles, most.matrix_cycles), (whole.exposed_cycles, whole.matrix_cycles));
+}
+
+#[test]
+fn dispatches_without_instructions_say_so() {
+    let (mut stream, wave) = (Stream::new(Family::Gfx12), Location::slot(0));
+    for time in [100, 200] {
+        stream.at(time).dispatch(&encoder::Dispatch::new(0x1000));
+        stream
+            .at(time + 10)
+            .wave_start(Location { cu: 3, ..wave })
+            .at(time + 50)
+            .wave_end(Location { cu: 3, ..wave });
+    }
+    let text = in_memory(&stream).to_string();
+    assert!(text.matches("no instructions traced").count() == 2 && !text.contains("follows"), "{text}");
+}
+
+#[test]
+fn processes_that_share_a_dispatch_number_are_both_shown() {
+    let folder = TempDir::new().unwrap();
+    ["one", "two"].iter().for_each(|name| copy_into(&folder.path().join(name), "gemm", |_, _| {}));
+    let text = summary(folder.path()).to_string();
+    assert!(text.contains("GPU: one") && text.contains("GPU: two") && !text.contains("--dispatch"), "{text}");
+}
+
+#[test]
+fn a_stream_that_cannot_be_read_spoils_a_comparison() {
+    let folder = copy_of("gemm", |_, _| {});
+    std::fs::write(&files_ending(folder.path(), ".att")[1], [0xff; 4096]).unwrap();
+    let diff = tt2perfetto::Diff::between(&summary(&sample("gemm")), &summary(folder.path()));
+    assert_eq!(diff.pairs[0].caveats, ["after: 1 unreadable stream"]);
 }

@@ -201,6 +201,10 @@ fn a_selection_in_time_draws_nothing_outside_it() {
     let mut options = Options::default();
     (options.selection.from, options.selection.to) = (Some(9000), Some(12_000));
     let (_, slices) = convert(Capture::open(&sample("gemm")).unwrap(), &options, 0).unwrap();
+    let rests = Vec::from_iter(slices.iter().filter(|it| it.name.starts_with("rest of s_waitcnt")));
+    assert!(!rests.is_empty() && rests.iter().all(|it| (it.start, it.depth) == (9000, 1)));
+    let mut first_passes = slices.iter().filter(|it| it.category == "loop" && it.start == 9000);
+    assert!(first_passes.any(|it| it.args.contains_key("clipped")));
     for category in ["dispatch", "wave", "VALU", "marker", "iteration"] {
         let of_category = || slices.iter().filter(|slice| slice.category == category);
         assert!(

@@ -11,6 +11,13 @@ pub(crate) struct Extent {
     pub end: Cycles,
 }
 
+impl Extent {
+    /// That of an instruction which overlaps no other.
+    pub fn whole(instruction: &Instruction) -> Self {
+        Self { start: instruction.time, issue: instruction.issue(), end: instruction.end() }
+    }
+}
+
 /// Cuts an instruction short where the next one starts. One that would start before its
 /// predecessor starts with it.
 #[derive(Clone, Copy, Debug)]

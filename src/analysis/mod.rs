@@ -19,8 +19,8 @@ use self::pipe::Pipe;
 pub(crate) use self::pipe::{PipeUse, traced_pipe_cycles};
 use self::waits::InFlight;
 pub(crate) use self::waits::{Link, Load};
-use crate::isa::{Counter, PipeTime, Program, Role};
-use crate::sqtt::{Batch, Category, Cycles, Family, Instruction, Location, Run};
+use crate::isa::{Counter, Line, PipeTime, Program, Role};
+use crate::sqtt::{Batch, Category, Cycles, Family, Instruction, Location, Run, Then};
 use crate::trace::Facts;
 
 /// What the analyses found in one batch. Indices are those of [`Batch::instructions`].
@@ -28,6 +28,10 @@ use crate::trace::Facts;
 pub(crate) struct Findings {
     /// In the order of the waits.
     pub links: Vec<Link>,
+    /// The same, for loads that came before the selected time.
+    pub links_from_before: Vec<Link>,
+    /// By [`Location::slot_index`]: a bit for each counter that its [`Batch::in_progress`] released from.
+    pub released_before: Vec<u16>,
     /// Memory instructions of this batch that a wait of a later one may release.
     pub in_flight: Vec<(Location, Counter, Load)>,
     pub last_arrivals: Vec<LastArrival>,
@@ -40,8 +44,18 @@ pub(crate) struct Findings {
 
 impl Findings {
     fn clear(&mut self) {
-        let Self { links, in_flight, last_arrivals, pipe, loops, untimed } = self;
+        let Self {
+            links,
+            links_from_before,
+            released_before: _,
+            in_flight,
+            last_arrivals,
+            pipe,
+            loops,
+            untimed,
+        } = self;
         links.clear();
+        links_from_before.clear();
         in_flight.clear();
         last_arrivals.clear();
         pipe.clear();
@@ -60,6 +74,8 @@ pub(crate) struct Analysis {
     findings: Findings,
     /// The instructions of all earlier batches.
     seen: u64,
+    /// Those that came before the selected time.
+    seen_before: u64,
 }
 
 #[derive(Default)]
@@ -74,6 +90,10 @@ impl Analysis {
         self.findings.clear();
         if !program.lines.is_empty() {
             self.waves.resize_with(Location::SLOTS, WaveState::default);
+            self.findings.released_before.resize(Location::SLOTS, 0);
+            for run in &batch.lead_in.runs {
+                self.lead_in(run, &batch.lead_in.instructions[run.instructions.clone()], program);
+            }
             batch.runs.iter().for_each(|run| self.add_named(batch, run, program, facts.family));
             self.barriers.settle(facts, &mut self.findings.last_arrivals);
         } else if facts.family >= Family::Gfx12 {
@@ -90,22 +110,58 @@ impl Analysis {
         &self.findings
     }
 
+    /// Waits in the selected time can be for loads from before it.
+    fn lead_in(&mut self, run: &Run, instructions: &[Instruction], program: &Program) {
+        let slot = run.wave.location.slot_index();
+        let (in_flight, released) =
+            (&mut self.waves[slot].in_flight, &mut self.findings.released_before[slot]);
+        if run.first {
+            in_flight.clear();
+        }
+        for instruction in instructions {
+            (*released, self.seen_before) = (0, self.seen_before + 1);
+            let Some(line) = instruction.line else {
+                if instruction.category != Category::Context {
+                    in_flight.clear();
+                }
+                continue;
+            };
+            match &program[line].role {
+                Role::Wait(limits) => {
+                    in_flight.release(limits, |counter, _| *released |= 1 << counter as u16)
+                }
+                &Role::Memory { counters, in_order } if !program[line].is_skipped(instruction.category) => {
+                    let load = Load {
+                        line,
+                        issue: instruction.issue(),
+                        number: self.seen_before,
+                        is_selected: false,
+                    };
+                    counters.into_iter().flatten().for_each(|counter| in_flight.add(counter, in_order, load));
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn add_named(&mut self, batch: &Batch, run: &Run, program: &Program, family: Family) {
         let location = run.wave.location;
         let WaveState { in_flight, nest } = &mut self.waves[location.slot_index()];
         let pipe = &mut self.pipes[usize::from(location.simd & 3)];
-        if run.first {
-            in_flight.clear();
+        match batch.in_progress(run) {
+            Some(instruction) => nest.resume(run, instruction, program, pipe),
+            None if run.first => in_flight.clear(),
+            None => {}
         }
+        let first_position = nest.position.wrapping_sub(run.instructions.start as u32);
         for (index, instruction) in run.instructions.clone().zip(batch.instructions_of(run)) {
+            nest.position = first_position.wrapping_add(index as u32);
             let Some(id) = instruction.line else {
                 if instruction.category != Category::Context {
                     in_flight.clear();
-                    nest.leave_all(run, instruction.time, pipe);
+                    nest.leave_all(run, instruction.time, true, pipe);
                 }
-                // Only the code tells gfx11's matrix instructions from its other vector ones.
-                if instruction.matrix || family == Family::Gfx11 && instruction.category == Category::Valu {
-                    let time = if family >= Family::Gfx12 { PipeTime::Traced } else { PipeTime::Unknown };
+                if let Some(time) = pipe_time(instruction, None, family) {
                     pipe.issue(run, instruction, time);
                 }
                 continue;
@@ -118,16 +174,25 @@ impl Analysis {
                 continue;
             }
             let line = &program[id];
+            if let Some(time) = pipe_time(instruction, Some(line), family) {
+                pipe.issue(run, instruction, time);
+                continue;
+            }
             match &line.role {
                 Role::Wait(limits) => in_flight.release(limits, |counter, load| {
                     let index_of_load = load.number.checked_sub(self.seen).map(|index| index as usize);
-                    self.findings.links.push(Link { location, counter, load, index_of_load, wait: index });
+                    let Findings { links, links_from_before, .. } = &mut self.findings;
+                    let links = if load.is_selected { links } else { links_from_before };
+                    links.push(Link { location, counter, load, index_of_load, wait: index });
                 }),
                 _ if line.is_skipped(instruction.category) => {}
-                &Role::Matrix(time) => pipe.issue(run, instruction, time),
                 &Role::Memory { counters, in_order } => {
-                    let load =
-                        Load { line: id, issue: instruction.issue(), number: self.seen + index as u64 };
+                    let load = Load {
+                        line: id,
+                        issue: instruction.issue(),
+                        number: self.seen + index as u64,
+                        is_selected: true,
+                    };
                     counters.into_iter().flatten().for_each(|counter| in_flight.add(counter, in_order, load));
                 }
                 // Only gfx9 traces every SIMD that a workgroup runs on.
@@ -137,8 +202,11 @@ impl Analysis {
                 _ => {}
             }
         }
+        nest.position = first_position.wrapping_add(run.instructions.end as u32);
         match run.end() {
-            Some(end) => nest.leave_all(run, end, pipe),
+            Some(end) => {
+                nest.leave_all(run, end, run.wave.clipped || matches!(run.then, Then::CutOff { .. }), pipe)
+            }
             None => {
                 let recent = in_flight.since(self.seen).map(|(counter, load)| (location, counter, load));
                 self.findings.in_flight.extend(recent);
@@ -149,6 +217,21 @@ impl Analysis {
     /// The number that the first instruction of the next batch will have.
     pub fn next_number(&self) -> u64 {
         self.seen
+    }
+}
+
+/// How long the instruction holds the matrix pipe, if it may do so at all.
+#[inline]
+pub(crate) fn pipe_time(instruction: &Instruction, line: Option<&Line>, family: Family) -> Option<PipeTime> {
+    match line {
+        Some(line) => match line.role {
+            Role::Matrix(time) if !line.is_skipped(instruction.category) => Some(time),
+            _ => None,
+        },
+        None if instruction.matrix && family >= Family::Gfx12 => Some(PipeTime::Traced),
+        // Only the code tells gfx11's matrix instructions from its other vector ones.
+        None => (instruction.matrix || family == Family::Gfx11 && instruction.category == Category::Valu)
+            .then_some(PipeTime::Unknown),
     }
 }
 

@@ -16,6 +16,8 @@ pub(crate) struct Load {
     pub issue: Cycles,
     /// Counts the stream's instructions, in the order of batches and their indices.
     pub number: u64,
+    /// Otherwise it came before the selected time, and `number` counts only such instructions.
+    pub is_selected: bool,
 }
 
 /// A wait, and the newest instruction that it released from one counter.
@@ -85,8 +87,9 @@ impl InFlight {
             let mut newest = list.unordered.take_if(|_| limit == 0);
             if list.added - list.released > limit && limit < DEPTH {
                 list.released = list.added - limit;
+                let order = |load: &Load| (load.is_selected, load.number);
                 let ordered = list.ring[(list.released - 1) % DEPTH];
-                newest = newest.filter(|unordered| unordered.number > ordered.number).or(Some(ordered));
+                newest = newest.filter(|unordered| order(unordered) > order(&ordered)).or(Some(ordered));
             }
             if let Some(load) = newest {
                 visit(counter, load);
@@ -94,14 +97,14 @@ impl InFlight {
         }
     }
 
-    /// The entries whose number is at least `number`.
+    /// The selected entries whose number is at least `number`.
     pub fn since(&self, number: u64) -> impl Iterator<Item = (Counter, Load)> {
         counters(self.used).flat_map(move |counter| {
             let list = &self.lists[counter as usize];
             let ordered = (list.released..list.added).rev().take(DEPTH).map(|count| list.ring[count % DEPTH]);
             ordered
                 .chain(list.unordered)
-                .filter(move |load| load.number >= number)
+                .filter(move |load| load.is_selected && load.number >= number)
                 .map(move |load| (counter, load))
         })
     }
@@ -123,7 +126,11 @@ mod tests {
     fn in_flight(in_order: impl IntoIterator<Item = bool>) -> InFlight {
         let mut in_flight = InFlight::default();
         for (number, in_order) in (0..).zip(in_order) {
-            in_flight.add(Counter::Lgkm, in_order, Load { line: LineId::new(0), issue: 0, number });
+            in_flight.add(
+                Counter::Lgkm,
+                in_order,
+                Load { line: LineId::new(0), issue: 0, number, is_selected: true },
+            );
         }
         in_flight
     }

@@ -4,13 +4,15 @@ use std::io::{self, BufWriter, Write};
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use tt2perfetto::{Diff, Error, Result, Statistics, Summary, dump};
+use tt2perfetto::{Diagnosis, Diff, Error, Result, Statistics, Summary, dump};
 
 use super::args::{Args, DiffArgs, DumpArgs, SummaryArgs};
 use super::json::write_json;
 use super::reading::Reading;
 
 pub const STANDARD_OUTPUT: &str = "standard output";
+/// Standard output makes two system calls for each buffer of lines.
+const BUFFER_BYTES: usize = 64 << 10;
 
 pub fn summary(reading: &Reading, args: &SummaryArgs) -> Result<()> {
     if args.csv {
@@ -31,9 +33,9 @@ pub fn diff(reading: &Reading, args: &DiffArgs) -> Result<()> {
         rayon::join(|| reading.read(before, Summary::of), || reading.read(after, Summary::of));
     reading.console.progress.finish();
     let (before, after) = (before?, after?);
-    reading.console.diagnosis(before.diagnosis());
-    reading.console.diagnosis(after.diagnosis());
-    let diff = Diff::between(&before, &after);
+    let (diff, mut diagnosis) = (Diff::between(&before, &after), Diagnosis::default());
+    (diagnosis.warnings, diagnosis.notes) = (diff.warnings.clone(), diff.notes.clone());
+    reading.console.diagnosis(&diagnosis);
     print(|out| if args.json { write_json(out, &diff) } else { write!(out, "{diff}") })
 }
 
@@ -54,7 +56,7 @@ pub fn completions(shell: Shell) -> Result<()> {
 }
 
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     let written = write(&mut out).and_then(|()| out.flush());
     written.map_err(|cause| Error::Io { file: STANDARD_OUTPUT.to_owned(), cause })
 }

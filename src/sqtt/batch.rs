@@ -28,12 +28,31 @@ pub struct Batch {
     pub offset: usize,
     /// What the stream has said about itself so far.
     pub settings: Settings,
+    /// With a selection in time: what waves did before it.
+    pub(crate) lead_in: LeadIn,
+}
+
+/// What explains the start of a selection in time, but is not part of it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LeadIn {
+    /// They come before the batch's own runs in their slots. Only their waves and instructions count.
+    pub runs: Vec<Run>,
+    pub instructions: Vec<Instruction>,
+    /// By [`Wave::id`]: the last of those instructions, cut to the selection. It may have no cycles left.
+    pub in_progress: Vec<(u64, Instruction)>,
 }
 
 impl Batch {
     /// The instructions of `run`.
     pub fn instructions_of(&self, run: &Run) -> &[Instruction] {
         &self.instructions[run.instructions.clone()]
+    }
+
+    /// What the wave was in when the selection began, if `run` is its first and it had done anything.
+    #[inline]
+    pub(crate) fn in_progress(&self, run: &Run) -> Option<&Instruction> {
+        let found = self.lead_in.in_progress.iter().find(|(wave, _)| run.first && *wave == run.wave.id);
+        found.map(|(_, instruction)| instruction)
     }
 
     pub(super) fn clear(&mut self) {

@@ -14,6 +14,7 @@ mod record;
 mod registers;
 mod wave;
 
+pub(crate) use batch::LeadIn;
 pub use batch::{Batch, Run, Settings, Then};
 pub(crate) use counters::CounterGaps;
 pub use family::{Family, NotATrace};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use super::{InstructionTotals, Totals};
-use crate::analysis::{Extent, Link, is_wait};
+use crate::analysis::{Extent, is_wait};
 use crate::isa::{Counter, Role};
 use crate::sqtt::{Category, Cycles, Instruction};
 
@@ -20,15 +20,14 @@ enum Cause {
 }
 
 impl Cause {
-    /// `links` are those of this execution.
-    fn of(instruction: &Instruction, role: &Role, links: &[Link]) -> Option<Self> {
+    /// `released` has a bit for each counter that this execution released something from.
+    fn of(instruction: &Instruction, role: &Role, released: u16) -> Option<Self> {
         match role {
             Role::Wait(limits) => {
                 let bit = |counter: Counter| 1 << counter as u16;
                 let named = Counter::ALL.into_iter().filter(|&counter| limits[counter as usize].is_some());
                 let named: u16 = named.map(bit).sum();
                 // A counter with nothing in flight cannot have held the wave.
-                let released = links.iter().map(|link| bit(link.counter)).sum();
                 let counters = if named.is_power_of_two() { named } else { released };
                 Some(if counters == 0 { Self::OtherWait } else { Self::Memory(counters) })
             }
@@ -70,8 +69,10 @@ pub(super) struct Causes {
     instructions: ByCategory,
     stalls: ByCategory,
     latencies: ByCategory,
-    /// The stalled cycles that belong to another instruction, or have a [`Cause`].
+    /// The stalled cycles that belong to another instruction.
     stalls_elsewhere: ByCategory,
+    /// Those that have a [`Cause`].
+    stalls_explained: ByCategory,
     /// The cycles after the stalls: those of traps and context switches, and all others.
     in_handler: Cycles,
     issue: Cycles,
@@ -101,6 +102,11 @@ impl Causes {
             extent.end - extent.issue;
     }
 
+    /// Takes the cycles of an instruction that began before the selected time, but does not count it.
+    pub fn add_in_progress(&mut self, instruction: &Instruction) {
+        self.add_unusual(&Instruction { stall: 0, ..*instruction }, Extent::whole(instruction));
+    }
+
     /// From gfx10 on, the time from a wave's last token to its end comes as its `s_endpgm`.
     pub fn end_instead_of_issue(&mut self, cycles: Cycles) {
         self.issue -= cycles;
@@ -108,9 +114,9 @@ impl Causes {
     }
 
     /// Moves the stall of an instruction that was added to the cause that its `role` gives.
-    pub fn explain(&mut self, instruction: &Instruction, extent: Extent, role: &Role, links: &[Link]) {
-        if let Some(cause) = Cause::of(instruction, role, links) {
-            self.stalls_elsewhere[instruction.category as usize] += extent.issue - extent.start;
+    pub fn explain(&mut self, instruction: &Instruction, extent: Extent, role: &Role, released: u16) {
+        if let Some(cause) = Cause::of(instruction, role, released) {
+            self.stalls_explained[instruction.category as usize] += extent.issue - extent.start;
             self.charge(cause, extent.issue - extent.start);
         }
     }
@@ -122,14 +128,16 @@ impl Causes {
         }
     }
 
-    pub fn totals(&self) -> Totals {
+    /// Without `by_code`, the causes are those that the trace alone gives.
+    pub fn totals(&self, by_code: bool) -> Totals {
         let mut totals = Totals {
             waves: self.waves,
             waves_with_instructions: self.waves_with_instructions,
             wave_cycles: self.wave_cycles,
             ..Totals::default()
         };
-        let mut causes = BTreeMap::from_iter(self.explained.iter().map(|&(it, cycles)| (it.name(), cycles)));
+        let explained = self.explained.iter().filter(|_| by_code);
+        let mut causes = BTreeMap::from_iter(explained.map(|&(it, cycles)| (it.name(), cycles)));
         for (index, category) in Category::ALL.into_iter().enumerate() {
             let records = InstructionTotals {
                 instructions: self.instructions[index] as u64,
@@ -139,11 +147,15 @@ impl Causes {
             if records.instructions > 0 {
                 totals.all += &records;
                 totals.categories.insert(category.name(), records);
-                let stall = records.stall_cycles - self.stalls_elsewhere[index];
-                let (cause, cycles) = match category {
-                    Category::Immed => (UNNAMED_WAIT.into(), stall),
-                    Category::Context => ("trap or context switch".into(), stall + self.in_handler),
-                    _ => (format!("stall: {}", category.name()), stall),
+            }
+            let explained = if by_code { self.stalls_explained[index] } else { 0 };
+            let in_handler = if category == Category::Context { self.in_handler } else { 0 };
+            let cycles = records.stall_cycles - self.stalls_elsewhere[index] - explained + in_handler;
+            if cycles != 0 {
+                let cause = match category {
+                    Category::Immed => UNNAMED_WAIT.into(),
+                    Category::Context => "trap or context switch".into(),
+                    _ => ["stall: ", category.name()].concat(),
                 };
                 causes.insert(cause, cycles);
             }
@@ -169,6 +181,7 @@ impl AddAssign<&Self> for Causes {
             self.stalls[index] += other.stalls[index];
             self.latencies[index] += other.latencies[index];
             self.stalls_elsewhere[index] += other.stalls_elsewhere[index];
+            self.stalls_explained[index] += other.stalls_explained[index];
         }
         other.explained.iter().for_each(|&(cause, cycles)| self.charge(cause, cycles));
     }

@@ -1,9 +1,11 @@
 //! Goes through the batches of a stream, and adds them and their findings to the tallies.
 
+use std::borrow::Cow;
+
 use super::hidden::{Charge, Overlap, Unit};
 use super::tally::{Release, Tallies, Tally};
-use crate::analysis::{Analysis, Extent, Extents, Link, is_wait, traced_pipe_cycles};
-use crate::isa::{PipeTime, Program, Role};
+use crate::analysis::{Analysis, Extent, Extents, Link, is_wait, pipe_time, traced_pipe_cycles};
+use crate::isa::{PipeTime, Program};
 use crate::sqtt::{Batch, Category, Cycles, Family, Instruction, LineId, Location, Record, Run, Then};
 use crate::trace::Facts;
 use crate::{Result, Stream, Trace};
@@ -13,7 +15,7 @@ use crate::{Result, Stream, Trace};
 const PATIENCE: Cycles = 1 << 19;
 
 pub(super) fn count(trace: &Trace, stream: &Stream) -> Result<(Tallies, Facts)> {
-    let mut counting = Counting::new(trace.code_of(stream).is_some());
+    let mut counting = Counting::new(trace.code_of(stream).is_some(), stream.window.end);
     let facts =
         trace.read_stream(stream, |batch, reader| counting.add(batch, reader.program(), reader.facts()))?;
     Ok((counting.tallies, facts))
@@ -38,19 +40,21 @@ impl Slot {
     ///
     /// An engine that records no instructions still has waves. Their time must not dilute the others'.
     #[inline]
-    fn admit(&mut self, run: &Run, tally: &mut Tally) -> bool {
+    fn admit(&mut self, batch: &Batch, run: &Run, tally: &mut Tally) -> bool {
         if run.first {
             tally.causes.waves += 1;
             self.has_begun = false;
         }
-        if !self.has_begun && !run.instructions.is_empty() {
+        let in_progress = batch.in_progress(run);
+        if !self.has_begun && (!run.instructions.is_empty() || in_progress.is_some()) {
             let begin = run.wave.begin;
+            let floor = in_progress.map_or(begin, |instruction| tally.add_in_progress(instruction));
             *self = Self {
                 has_begun: true,
-                floor: begin,
+                floor,
                 resident_until: begin,
-                busy_until: begin,
-                previous_end: Some(begin),
+                busy_until: floor,
+                previous_end: Some(floor),
             };
             tally.causes.waves_with_instructions += 1;
         }
@@ -68,6 +72,8 @@ impl Slot {
 /// One stream while it is read.
 struct Counting {
     has_code: bool,
+    /// The end of the selected time.
+    until: Cycles,
     tallies: Tallies,
     /// By [`Location::slot_index`].
     slots: [Slot; Location::SLOTS],
@@ -79,9 +85,10 @@ struct Counting {
 }
 
 impl Counting {
-    fn new(has_code: bool) -> Self {
+    fn new(has_code: bool, until: Cycles) -> Self {
         Self {
             has_code,
+            until,
             tallies: Tallies::default(),
             slots: [Slot::default(); Location::SLOTS],
             analysis: Analysis::default(),
@@ -104,17 +111,17 @@ impl Counting {
         for run in &batch.runs {
             let slot = &mut self.slots[run.wave.location.slot_index()];
             let (tally, mut pipe_cycles) = (self.tallies.at(run.wave.launch.dispatch), 0);
-            if !slot.admit(run, tally) {
+            if !slot.admit(batch, run, tally) {
                 continue;
             }
             if facts.family >= Family::Gfx12 {
                 slot.add_residence(run, tally, self.settled);
-                tally.add_run(batch, run, &mut slot.floor, |_, instruction, _| {
+                tally.add_run(batch, run, &mut slot.floor, self.until, |_, instruction, _| {
                     pipe_cycles += Cycles::from(instruction.matrix) * traced_pipe_cycles(instruction);
                 });
                 tally.pipe_cycles += pipe_cycles;
             } else {
-                tally.add_run(batch, run, &mut slot.floor, |_, _, _| {});
+                tally.add_run(batch, run, &mut slot.floor, self.until, |_, _, _| {});
             }
         }
     }
@@ -122,14 +129,25 @@ impl Counting {
     fn add_named(&mut self, batch: &Batch, program: &Program, facts: &Facts) {
         let findings = self.analysis.add(batch, program, facts);
         self.tallies.add_findings(findings);
-        let mut links = &findings.links[..];
+        let mut links = Cow::from(&findings.links);
+        if !findings.links_from_before.is_empty() {
+            links.to_mut().extend(&findings.links_from_before);
+            links.to_mut().sort_by_key(|link| link.wait);
+        }
+        let mut links = &links[..];
         for run in &batch.runs {
             let slot = &mut self.slots[run.wave.location.slot_index()];
             let tally = self.tallies.at(run.wave.launch.dispatch);
-            if !slot.admit(run, tally) {
+            if !slot.admit(batch, run, tally) {
                 continue;
             }
             slot.add_residence(run, tally, self.settled);
+            if let Some(instruction) = batch.in_progress(run)
+                && let Some(line) = instruction.line
+            {
+                let released = findings.released_before[run.wave.location.slot_index()];
+                tally.causes.explain(instruction, Extent::whole(instruction), &program[line].role, released);
+            }
             let mut wave = NamedWave {
                 program,
                 family: facts.family,
@@ -139,7 +157,7 @@ impl Counting {
                 previous_end: slot.previous_end.unwrap_or(run.wave.begin),
             };
             let mut index = run.instructions.start;
-            tally.add_run(batch, run, &mut slot.floor, |tally, instruction, extent| {
+            tally.add_run(batch, run, &mut slot.floor, self.until, |tally, instruction, extent| {
                 let own = links.iter().take_while(|link| link.wait == index).count();
                 wave.add(tally, instruction, extent, links.split_off(..own).unwrap_or_default());
                 index += 1;
@@ -164,13 +182,30 @@ impl Counting {
         for (overlap, slots) in self.overlaps.iter_mut().zip(self.slots.chunks(Location::SLOTS / 4)) {
             let oldest = slots.iter().filter_map(|slot| slot.previous_end).fold(batch.settled, Cycles::min);
             overlap.settle(settled, oldest, |charge, hidden| {
-                self.tallies.at(charge.dispatch).lines.at(charge.line).hidden += &hidden;
+                self.tallies.at(charge.dispatch).line(charge.line).hidden += &hidden;
             });
         }
     }
 }
 
+/// From gfx10 on, the time from a wave's last token to its end comes as its `s_endpgm`.
+fn is_ending(instruction: &Instruction) -> bool {
+    instruction.inferred && instruction.category == Category::Message
+}
+
 impl Tally {
+    /// Counts the cycles of a [`Batch::in_progress`], and gives its end.
+    #[cold]
+    fn add_in_progress(&mut self, instruction: &Instruction) -> Cycles {
+        self.causes.wave_cycles += instruction.duration;
+        if is_ending(instruction) {
+            self.causes.ending += instruction.duration;
+        } else {
+            self.causes.add_in_progress(instruction);
+        }
+        instruction.end()
+    }
+
     /// Counts what needs no code, and visits each instruction. `floor` is that of the run's [`Slot`].
     #[inline(always)]
     fn add_run(
@@ -178,6 +213,7 @@ impl Tally {
         batch: &Batch,
         run: &Run,
         floor: &mut Cycles,
+        until: Cycles,
         mut visit: impl FnMut(&mut Self, &Instruction, Extent),
     ) {
         let mut extents = Extents::new(run, *floor);
@@ -191,11 +227,7 @@ impl Tally {
                 visit(self, instruction, extent);
             },
         );
-        if batch
-            .instructions_of(run)
-            .last()
-            .is_some_and(|last| last.inferred && last.category == Category::Message)
-        {
+        if batch.instructions_of(run).last().is_some_and(is_ending) {
             self.causes.end_instead_of_issue(extents.floor - last_start);
         }
         *floor = extents.floor.max(run.end().unwrap_or(from));
@@ -204,7 +236,8 @@ impl Tally {
             Then::More(_) => {}
             Then::End(_) => {
                 self.incomplete_waves += u64::from(run.wave.start_missed);
-                self.causes.ending += if run.wave.clipped { 0 } else { *floor - extents.floor };
+                self.causes.ending +=
+                    if run.wave.clipped && *floor >= until { 0 } else { *floor - extents.floor };
             }
             Then::CutOff { .. } => self.incomplete_waves += 1,
         }
@@ -225,14 +258,12 @@ impl NamedWave<'_> {
     #[inline]
     fn add(&mut self, tally: &mut Tally, instruction: &Instruction, extent: Extent, links: &[Link]) {
         let matters = |line: &LineId| self.program.steps[line.index()].has_role || is_wait(instruction);
-        let role = instruction.line.filter(matters).map(|line| &self.program[line].role);
-        let pipe_time = match role {
-            Some(&Role::Matrix(time)) => Some(time),
-            _ if !instruction.matrix => None,
-            None if instruction.line.is_none() && self.family >= Family::Gfx12 => Some(PipeTime::Traced),
-            _ => Some(PipeTime::Unknown),
-        };
-        let unit = Unit::of(instruction.category, pipe_time.is_some());
+        let line = instruction.line.filter(matters).map(|line| &self.program[line]);
+        let is_plain = instruction.line.is_some() && line.is_none();
+        let pipe_time = if is_plain { None } else { pipe_time(instruction, line, self.family) };
+        tally.has_untimed |= pipe_time == Some(PipeTime::Unknown);
+        let is_matrix = pipe_time.is_some() && (line.is_some() || instruction.matrix);
+        let (role, unit) = (line.map(|line| &line.role), Unit::of(instruction.category, is_matrix));
         let (issue, cycles) = (instruction.issue(), instruction.duration - instruction.stall);
         if unit == Some(Unit::Matrix) {
             self.overlap.work(Unit::Valu, issue, cycles * 3 / 4);
@@ -244,11 +275,15 @@ impl NamedWave<'_> {
         }
 
         let previous_end = std::mem::replace(&mut self.previous_end, instruction.end());
+        if instruction.line.is_none() && instruction.category == Category::Context {
+            return;
+        }
+        tally.line(instruction.line).cost.add(instruction, &mut self.busy_until);
+        self.overlap.charge(Charge::new(self.dispatch, unit, previous_end, instruction));
         let Some(line) = instruction.line else { return };
-        tally.lines.at(line).cost.add(instruction, &mut self.busy_until);
-        self.overlap.charge(Charge::new(line, self.dispatch, unit, previous_end, instruction));
         if let Some(role) = role.filter(|_| extent.issue > extent.start) {
-            tally.causes.explain(instruction, extent, role, links);
+            let released = links.iter().map(|link| 1 << link.counter as u16).sum();
+            tally.causes.explain(instruction, extent, role, released);
         }
         for &Link { counter, load, .. } in links {
             let cycles = instruction.end() - load.issue;

@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::report::{Profile, Ranked};
 use super::words::{number, ratio, rounded, without_folders};
 use super::{DispatchSummary, LoopSummary, Summary};
+use crate::Diagnosis;
 
+const SIDES: [&str; 2] = ["before", "after"];
 /// The length of each list of changes.
 const MOST_LISTED: usize = 20;
 /// By what factor figures may differ before waves count as doing different work.
@@ -27,6 +29,10 @@ pub struct Diff {
     pub only_before: Vec<Identity>,
     /// Those of the second.
     pub only_after: Vec<Identity>,
+    /// Those of both summaries, each after `before: ` or `after: `. The text leaves them to the caller.
+    pub warnings: Vec<String>,
+    /// Likewise.
+    pub notes: Vec<String>,
 }
 
 /// Names a dispatch.
@@ -78,7 +84,7 @@ pub struct LoopChange {
     pub iterations_per_wave: Change,
     /// As in [`LoopSummary`], like the next two.
     pub cycles_per_iteration: Change,
-    /// Inner loops included.
+    /// Inner loops and calls included.
     pub instructions_per_iteration: Change,
     /// For any wave of the SIMD.
     pub matrix_utilisation: Change,
@@ -129,7 +135,15 @@ pub struct Pair {
 impl Diff {
     /// Pairs dispatches by the names of their kernels, and the rest by order.
     pub fn between(before: &Summary, after: &Summary) -> Self {
-        let mut diff = Self { pairs: Vec::new(), only_before: Vec::new(), only_after: Vec::new() };
+        let lines = |part: fn(&Diagnosis) -> &Vec<String>| {
+            let sides = SIDES.into_iter().zip([before, after]);
+            sides
+                .flat_map(|(side, it)| part(it.diagnosis()).iter().map(move |line| format!("{side}: {line}")))
+                .collect()
+        };
+        let (warnings, notes) = (lines(|it| &it.warnings), lines(|it| &it.notes));
+        let mut diff =
+            Self { pairs: Vec::new(), only_before: Vec::new(), only_after: Vec::new(), warnings, notes };
         // A capture's stray waves must not take the place of a dispatch.
         let sides = [before, after].map(|summary| {
             let ran = |it: &&DispatchSummary| it.totals.waves > 0 || it.duration_cycles.is_some();
@@ -195,15 +209,22 @@ fn per_wave(dispatch: &DispatchSummary, sum: i64) -> Option<f64> {
 impl Pair {
     fn of(both: Both) -> Self {
         let change = |figure: fn(&DispatchSummary) -> Option<f64>| Change::of(both.map(figure));
+        let has_code = both.map(|it| it.exposed_cycles.is_some());
+        // What is missing from such a side may be among its unnamed instructions.
+        let has_gaps = both.map(|it| has_code == [true; 2] && it.trust.unnamed_instructions > 0);
         let exposed = |part: fn(&Profile) -> &Ranked| {
             let sides = both.map(|it| part(&it.profile));
             let rows = sides.map(|side| side.rows.iter().map(|(name, cycles)| (&**name, *cycles)).collect());
-            let mut changes = changes(both, rows, sides.map(|side| side.is_cut_short));
+            let mut changes =
+                changes(both, rows, [0, 1].map(|side| sides[side].is_cut_short || has_gaps[side]));
             changes.truncate(MOST_LISTED);
             changes
         };
-        let causes =
-            both.map(|it| it.totals.causes.iter().map(|(name, &cycles)| (&**name, cycles)).collect());
+        let causes = both.map(|it| {
+            let is_alone = it.exposed_cycles.is_some() && has_code != [true; 2];
+            let causes = if is_alone { &it.profile.causes_without_code } else { &it.totals.causes };
+            causes.iter().map(|(name, &cycles)| (&**name, cycles)).collect()
+        });
         let source_lines = exposed(|profile| &profile.by_source);
         let mut pair = Self {
             before: Identity::of(both[0]),
@@ -219,7 +240,7 @@ impl Pair {
             cycles_per_wave: change(|it| per_wave(it, it.totals.wave_cycles)),
             instructions_per_wave: change(|it| per_wave(it, it.totals.all.instructions as i64)),
             matrix_cycles_per_wave: change(|it| per_wave(it, it.matrix_cycles?)),
-            causes: changes(both, causes, [false; 2]),
+            causes: changes(both, causes, has_gaps),
             loops: loops(both),
             instructions: if source_lines.is_empty() {
                 exposed(|profile| &profile.by_text)
@@ -238,6 +259,7 @@ impl Pair {
         let [before, after] = both;
         let launched =
             Change::of(both.map(|it| ratio(it.trust.launched_waves? as i64, it.trust.engines as i64)));
+        let names_chip = |it: &DispatchSummary| it.family.is_some_and(|family| family.to_string() != it.chip);
         let has_matrix_work = both.iter().all(|it| it.matrix_cycles > Some(0));
         let work = if has_matrix_work {
             self.matrix_cycles_per_wave
@@ -250,7 +272,7 @@ impl Pair {
         let caveats = [
             (before.kernel.is_some() && after.kernel.is_some() && before.kernel != after.kernel)
                 .then(|| "the kernels have different names, and were paired by order".into()),
-            (before.chip != after.chip)
+            (before.family != after.family || before.chip != after.chip && both.into_iter().all(names_chip))
                 .then(|| format!("the GPUs are a {} and a {}", before.chip, after.chip)),
             work.map(|work| format!("the waves {work} each, so figures per wave do not compare")),
             (launched.beyond(SAME_WAVES)).map(|it| {
@@ -260,7 +282,7 @@ impl Pair {
                 .map(|it| format!("{it} waves share a SIMD, which changes how long each one takes")),
         ];
         let mut caveats = Vec::from_iter(caveats.into_iter().flatten());
-        for (side, dispatch) in ["before", "after"].into_iter().zip(both) {
+        for (side, dispatch) in SIDES.into_iter().zip(both) {
             let mut doubts = dispatch.trust.doubts();
             if dispatch.totals.all.instructions == 0 {
                 doubts.push("no instructions were traced".into());
@@ -312,8 +334,8 @@ fn loops(both: Both) -> Vec<LoopChange> {
             after,
             cycles_per_wave: change(|it, hot| per_wave(it, hot.cycles)),
             iterations_per_wave: change(|it, hot| per_wave(it, hot.iterations as i64)),
-            cycles_per_iteration: change(|_, hot| Some(hot.cycles_per_iteration)),
-            instructions_per_iteration: change(|_, hot| Some(hot.instructions_per_iteration)),
+            cycles_per_iteration: change(|_, hot| hot.cycles_per_iteration),
+            instructions_per_iteration: change(|_, hot| hot.instructions_per_iteration),
             matrix_utilisation: change(|_, hot| hot.matrix_utilisation),
         }
     };

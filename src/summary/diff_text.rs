@@ -185,7 +185,10 @@ impl Change {
     fn row(self, name: String, format: fn(f64) -> String) -> [String; 5] {
         let [before, after] = [self.before, self.after].map(|value| value.map_or("-".into(), format));
         let change = self.change.map(|change| signed(change, format)).unwrap_or_default();
-        let factor = self.factor().map(|factor| format!("({})", signed(factor, percent))).unwrap_or_default();
+        // A change that rounds to nothing has no sign, and one of a share is in percentage points.
+        let factor = self.factor().filter(|_| change.starts_with(['+', '-']));
+        let factor = factor.map(|factor| format!("({})", signed(factor, percent))).unwrap_or_default();
+        let change = change.replace('%', " points");
         [name, before, after, change, factor]
     }
 }

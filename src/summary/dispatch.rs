@@ -33,10 +33,17 @@ pub(super) fn summarise(
         if tally.causes.waves == 0 && !launches.iter().any(is_selected) {
             return None;
         }
-        let mut summary = DispatchSummary { totals: tally.causes.totals(), ..common.clone() };
+        let named: u64 = tally.lines.iter().map(|(_, line)| line.cost.hits).sum();
+        // Code that fits so little may have given wrong names before it stopped fitting.
+        let by_code = named > 0 && named >= tally.unnamed.cost.hits;
+        let mut summary = DispatchSummary { totals: tally.causes.totals(by_code), ..common.clone() };
         summary.add_launches(&launches, clock_mhz);
-        summary.add_tally(tally, facts[0].family);
-        Ranking::new(&program, tally).add_to(&mut summary);
+        summary.assumed_clock_mhz = trace.assumptions.clock_mhz.filter(|_| clock_mhz.is_none());
+        summary.add_tally(tally, named, by_code || facts[0].family >= Family::Gfx12);
+        summary.code_fits_in_part = named > 0 && !by_code;
+        if by_code {
+            Ranking::new(&program, tally).add_to(&mut summary);
+        }
         Some(summary)
     };
     (0..count).map(Some).chain([None]).filter_map(summarise).collect()
@@ -48,6 +55,7 @@ fn common(trace: &Trace, streams: &[Stream], facts: &[Facts]) -> DispatchSummary
     let sum = |cycles: fn(&Facts) -> Cycles| facts.iter().map(cycles).sum::<Cycles>();
     let trust = Trust {
         engines: streams.len(),
+        unread_streams: trace.unread_streams(),
         packet_losses: facts.iter().map(|facts| facts.losses).sum(),
         damaged_bytes: facts.iter().map(|facts| facts.damaged_bytes).sum(),
         trace_stall_share: ratio(sum(|it| it.trace_stall_cycles), sum(|it| it.clock)).unwrap_or(0.0),
@@ -59,6 +67,7 @@ fn common(trace: &Trace, streams: &[Stream], facts: &[Facts]) -> DispatchSummary
     DispatchSummary {
         gpu: (trace.capture.gpus.len() > 1).then(|| trace.gpu(&streams[0]).label.clone()),
         chip: chip.map_or_else(|| facts[0].family.to_string(), |chip| chip.to_string()),
+        family: Some(facts[0].family),
         trust,
         ..DispatchSummary::default()
     }
@@ -92,15 +101,15 @@ impl DispatchSummary {
         self.waves_per_simd = ratio(sum(|launched| launched.wave_cycles), duration.saturating_mul(simds));
     }
 
-    fn add_tally(&mut self, tally: &Tally, family: Family) {
-        let named: u64 = tally.lines.iter().map(|(_, line)| line.cost.hits).sum();
+    /// Before gfx12, only the code tells how long an instruction holds the pipe.
+    fn add_tally(&mut self, tally: &Tally, named: u64, can_time_pipe: bool) {
         let traps = self.totals.categories.get(Category::Context.name()).map_or(0, |it| it.instructions);
         self.trust.unnamed_instructions = self.totals.all.instructions.saturating_sub(named + traps);
         self.trust.incomplete_waves = tally.incomplete_waves;
-        // Before gfx12, only the code tells how long an instruction holds the pipe.
-        let all_timed =
-            !tally.has_untimed && (family >= Family::Gfx12 || self.trust.unnamed_instructions == 0);
-        if all_timed && self.totals.all.instructions > 0 {
+        // An engine without code does not note which of its instructions it could not time.
+        let all_seen =
+            self.trust.unnamed_instructions == tally.unnamed.cost.hits || self.family >= Some(Family::Gfx12);
+        if can_time_pipe && all_seen && !tally.has_untimed && self.totals.all.instructions > 0 {
             self.matrix_cycles = Some(tally.pipe_cycles);
             self.matrix_utilisation = ratio(tally.pipe_cycles, tally.simd_cycles());
         }

@@ -35,10 +35,10 @@ impl Unit {
 /// the highest two, three and four together.
 const SETS: [u8; 7] = [0b0001, 0b0010, 0b0100, 0b1000, 0b0011, 0b0111, 0b1111];
 
-/// A named instruction, and the cycles that it is charged with.
+/// An instruction, and the cycles that it is charged with.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Charge {
-    pub line: LineId,
+    pub line: Option<LineId>,
     pub dispatch: Option<u32>,
     unit: Option<Unit>,
     /// Where its idle part, its stall and its issue start, and where it ends.
@@ -47,7 +47,6 @@ pub(super) struct Charge {
 
 impl Charge {
     pub fn new(
-        line: LineId,
         dispatch: Option<u32>,
         unit: Option<Unit>,
         previous_end: Cycles,
@@ -55,7 +54,7 @@ impl Charge {
     ) -> Self {
         let (time, issue) = (instruction.time, instruction.issue());
         Self {
-            line,
+            line: instruction.line,
             dispatch,
             unit,
             times: [previous_end.min(time), time, issue, instruction.end().max(issue)],
@@ -247,7 +246,7 @@ mod tests {
     use super::*;
 
     fn charge(unit: Option<Unit>, times: [Cycles; 4]) -> Charge {
-        Charge { line: LineId::new(0), dispatch: None, unit, times }
+        Charge { line: None, dispatch: None, unit, times }
     }
 
     /// Of an instruction that is idle from 10, stalls from 20 and issues from 30 to 34.

@@ -61,11 +61,9 @@ impl<'a> Ranking<'a> {
     }
 
     pub fn add_to(&self, summary: &mut DispatchSummary) {
-        if self.lines.is_empty() {
-            return;
-        }
         let program = self.program;
-        summary.exposed_cycles = Some(self.lines.iter().map(|(_, costs)| costs.exposed_cycles).sum());
+        let named: i64 = self.lines.iter().map(|(_, costs)| costs.exposed_cycles).sum();
+        summary.exposed_cycles = Some(named + Costs::of(&self.tally.unnamed).exposed_cycles);
         summary.loops = self.loops(summary.matrix_cycles.is_some());
         summary.costliest_instructions = self.costliest(|_| true);
         summary.costliest_waits = self.costliest(|id| !self.releases(id).is_empty());
@@ -82,6 +80,7 @@ impl<'a> Ranking<'a> {
             by_source: ranked(rank(sources.iter().map(|&(source, costs)| (without_folders(source), costs)))),
             by_text: ranked(self.group(|id| Some(program[id].text.clone()))),
             by_mnemonic: ranked(self.group(|id| Some(program[id].mnemonic()))),
+            causes_without_code: self.tally.causes.totals(false).causes,
         };
         let functions = BTreeSet::from_iter(self.lines.iter().map(|&(id, _)| program[id].function));
         summary.functions = functions.into_iter().collect();
@@ -120,33 +119,29 @@ impl<'a> Ranking<'a> {
         let program = self.program;
         let outwards =
             |from: Option<usize>| std::iter::successors(from, |&index| program.loops[index].parent);
-        let mut instructions = BTreeMap::<usize, i64>::new();
-        for &(id, costs) in &self.lines {
-            for index in outwards(program[id].innermost_loop) {
-                *instructions.entry(index).or_default() += costs.hits as i64;
-            }
-        }
         let mut loops: Vec<_> = self.tally.loops.iter().collect();
         loops.sort_by_key(|&(&index, tally)| {
             (Reverse(tally.cycles), program[program.loops[index].header].address)
         });
-        let summaries = loops.into_iter().filter_map(|(&index, tally)| {
-            let code = &program.loops[index];
-            Some(LoopSummary {
-                header: Place::of(program, code.header),
-                latch: Place::of(program, code.latch),
-                source: program.loop_source(index).map(|source| source.chain.clone()),
-                depth: outwards(code.parent).count(),
-                entries: tally.entries,
-                iterations: tally.iterations,
-                cycles: tally.cycles,
-                cycles_per_iteration: ratio(tally.cycles, tally.iterations as i64)?,
-                slowest_iteration_cycles: tally.slowest,
-                instructions_per_iteration: ratio(*instructions.get(&index)?, tally.iterations as i64)?,
-                matrix_utilisation: ratio(tally.pipe_cycles, tally.cycles)
-                    .filter(|_| pipe_is_known && !tally.has_untimed),
-            })
-        });
+        let summaries = loops.into_iter().filter(|(_, tally)| tally.cycles > 0 || tally.iterations > 0).map(
+            |(&index, tally)| {
+                let code = &program.loops[index];
+                LoopSummary {
+                    header: Place::of(program, code.header),
+                    latch: Place::of(program, code.latch),
+                    source: program.loop_source(index).map(|source| source.chain.clone()),
+                    depth: outwards(code.parent).count(),
+                    entries: tally.entries,
+                    iterations: tally.iterations,
+                    cycles: tally.cycles,
+                    cycles_per_iteration: ratio(tally.whole_cycles, tally.whole_passes),
+                    slowest_iteration_cycles: (tally.whole_passes > 0).then_some(tally.slowest),
+                    instructions_per_iteration: ratio(tally.whole_instructions, tally.whole_passes),
+                    matrix_utilisation: ratio(tally.pipe_cycles, tally.cycles)
+                        .filter(|_| pipe_is_known && !tally.has_untimed),
+                }
+            },
+        );
         summaries.take(MOST_LISTED).collect()
     }
 }

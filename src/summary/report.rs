@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::sqtt::Cycles;
+use crate::sqtt::{Cycles, Family};
 
 /// Sums over traced waves.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -34,7 +34,10 @@ impl AddAssign<&Self> for Totals {
         self.all += &other.all;
         self.wave_cycles += other.wave_cycles;
         for (cause, cycles) in &other.causes {
-            *self.causes.entry(cause.clone()).or_default() += cycles;
+            match self.causes.get_mut(cause) {
+                Some(sum) => *sum += cycles,
+                None => _ = self.causes.insert(cause.clone(), *cycles),
+            }
         }
         for (category, totals) in &other.categories {
             *self.categories.entry(category).or_default() += totals;
@@ -77,6 +80,8 @@ pub struct DispatchSummary {
     pub gpu: Option<String>,
     /// The chip or, failing that, its family.
     pub chip: String,
+    #[serde(skip)]
+    pub(super) family: Option<Family>,
     /// What the launch asked for.
     #[serde(flatten)]
     pub sizes: Option<Sizes>,
@@ -86,6 +91,9 @@ pub struct DispatchSummary {
     /// The same at the measured mean clock rate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration_ns: Option<i64>,
+    /// Without that, the rate which [`Time::Real`](crate::Time::Real) assumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assumed_clock_mhz: Option<f64>,
     /// Resident waves, averaged over the duration and the SIMDs of the CUs that ran any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waves_per_simd: Option<f64>,
@@ -98,7 +106,7 @@ pub struct DispatchSummary {
     /// Of its traced waves.
     #[serde(flatten)]
     pub totals: Totals,
-    /// The exposed cost of all its named instructions.
+    /// The exposed cost of all its instructions, if at least half of them are named.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exposed_cycles: Option<Cycles>,
     /// Those with the most cycles first.
@@ -121,6 +129,9 @@ pub struct DispatchSummary {
     pub nop_verdicts: BTreeMap<&'static str, Costs>,
     /// How much of it the trace shows.
     pub trust: Trust,
+    /// Some of its instructions were matched to code, but too few to rely on.
+    #[serde(skip)]
+    pub(super) code_fits_in_part: bool,
     /// What a diff needs beyond the above.
     #[serde(skip)]
     pub(super) profile: Profile,
@@ -135,6 +146,8 @@ pub(super) struct Profile {
     pub by_source: Ranked,
     pub by_text: Ranked,
     pub by_mnemonic: Ranked,
+    /// To compare with a dispatch that has no code.
+    pub causes_without_code: BTreeMap<String, Cycles>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -169,6 +182,8 @@ pub struct Sizes {
 pub struct Trust {
     /// The engines that recorded it.
     pub engines: usize,
+    /// The selected streams of the capture that could not be read.
+    pub unread_streams: usize,
     /// Its waves on all CUs of those engines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launched_waves: Option<u64>,
@@ -323,16 +338,19 @@ pub struct LoopSummary {
     pub depth: usize,
     /// How often a wave came to it from outside.
     pub entries: u64,
-    /// The passes.
+    /// The passes that began in the selected time.
     pub iterations: u64,
     /// Their time, inner loops and calls included.
     pub cycles: Cycles,
-    /// The mean.
-    pub cycles_per_iteration: f64,
-    /// The longest pass.
-    pub slowest_iteration_cycles: Cycles,
-    /// Inner loops included, but not calls.
-    pub instructions_per_iteration: f64,
+    /// The mean of the passes that are seen from start to end, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cycles_per_iteration: Option<f64>,
+    /// The longest of those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowest_iteration_cycles: Option<Cycles>,
+    /// Their mean, inner loops and calls included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions_per_iteration: Option<f64>,
     /// The share of its cycles in which the SIMD's matrix pipe worked, for any wave.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matrix_utilisation: Option<f64>,

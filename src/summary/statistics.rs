@@ -30,17 +30,20 @@ impl Statistics {
         let processes: BTreeSet<_> = trace.streams().iter().map(|stream| trace.gpu(stream).process).collect();
         if processes.len() > 1 {
             return Err(unusable(&format!(
-                "holds {} processes, and each numbers its code objects in its own way; pass a folder or \
-                 .att file of one process, or select with --dispatch or --kernel",
+                "holds {} processes, and each numbers its code objects in its own way; pass one \
+                 .att file, or a folder with the files of one process",
                 processes.len()
             )));
         }
         let (costs, facts) = read_all(trace.streams(), |stream| read(trace, stream))?;
         let diagnosis = trace.diagnose(&facts)?;
         if costs.iter().next().is_none() && facts.iter().any(|facts| facts.instructions > 0) {
-            let cure = match diagnosis.warnings.last() {
+            let code = trace.streams().iter().find_map(|stream| trace.code_of(stream));
+            let troubles = code.map(|code| code.warnings());
+            let cure = match troubles.as_deref() {
                 _ if trace.options.no_isa => "drop --no-isa",
-                Some(warning) if trace.streams().iter().any(|it| trace.code_of(it).is_some()) => warning,
+                Some([trouble, ..]) => trouble,
+                Some([]) => "no instruction could be matched to it; the summary without --csv says why",
                 _ => "keep the code objects (*.out) or ui_output_* beside the trace, or pass --code-object",
             };
             return Err(unusable(&format!("statistics need the kernel's code; {cure}")));
@@ -110,6 +113,7 @@ fn read(trace: &Trace, stream: &Stream) -> Result<(PerLine<Cost>, Facts)> {
         for run in &batch.runs {
             let slot = &mut slots[run.wave.location.slot_index()];
             let mut busy_until = if run.first { run.wave.begin } else { *slot };
+            busy_until = batch.in_progress(run).map_or(busy_until, |instruction| instruction.end());
             for instruction in batch.instructions_of(run) {
                 if let Some(line) = instruction.line {
                     costs.at(line).add(instruction, &mut busy_until);

@@ -8,7 +8,7 @@ use super::cost::Cost;
 use super::cover::Cover;
 use super::hidden::Hidden;
 use super::per_line::PerLine;
-use crate::analysis::{Edge, Findings};
+use crate::analysis::{Edge, Findings, Pass};
 use crate::isa::Counter;
 use crate::sqtt::{Cycles, LineId};
 
@@ -18,6 +18,8 @@ pub(super) struct Tally {
     pub causes: Causes,
     pub incomplete_waves: u64,
     pub lines: PerLine<LineTally>,
+    /// Of the instructions that have no line, in streams that have code.
+    pub unnamed: LineTally,
     /// By the line of the wait.
     pub releases: PerLine<Releases>,
     /// By the index in [`Program::loops`](crate::isa::Program::loops).
@@ -32,6 +34,14 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    #[inline]
+    pub fn line(&mut self, line: Option<LineId>) -> &mut LineTally {
+        match line {
+            Some(line) => self.lines.at(line),
+            None => &mut self.unnamed,
+        }
+    }
+
     /// For how long SIMDs had one of its waves.
     pub fn simd_cycles(&self) -> Cycles {
         self.other_simd_cycles + self.residence.iter().map(Cover::cycles).sum::<Cycles>()
@@ -62,9 +72,24 @@ pub(super) struct LoopTally {
     pub entries: u64,
     pub iterations: u64,
     pub cycles: Cycles,
-    pub slowest: Cycles,
     pub pipe_cycles: Cycles,
     pub has_untimed: bool,
+    /// The rest is of the passes that are seen from start to end.
+    pub whole_passes: i64,
+    pub whole_cycles: Cycles,
+    pub whole_instructions: i64,
+    pub slowest: Cycles,
+}
+
+impl LoopTally {
+    fn add_pass(&mut self, pass: Pass) {
+        if !pass.is_partial {
+            self.whole_passes += 1;
+            self.whole_cycles += pass.cycles;
+            self.whole_instructions += i64::from(pass.instructions);
+            self.slowest = self.slowest.max(pass.cycles);
+        }
+    }
 }
 
 /// First the waves of no known dispatch, then by [`Dispatch::index`](crate::sqtt::Dispatch::index).
@@ -100,15 +125,16 @@ impl Tallies {
             let tally = self.at(edge.dispatch).loops.entry(edge.index).or_default();
             match edge.edge {
                 Edge::Enter => {}
-                Edge::Repeat(pass) => tally.slowest = tally.slowest.max(pass.cycles),
-                Edge::Leave { last, whole, iterations } => {
+                Edge::Repeat(pass) => tally.add_pass(pass),
+                Edge::Leave { last, whole, iterations, began_earlier } => {
+                    tally.add_pass(last);
                     *tally += &LoopTally {
-                        entries: 1,
-                        iterations,
+                        entries: u64::from(!began_earlier),
+                        iterations: iterations - u64::from(began_earlier),
                         cycles: whole.cycles,
-                        slowest: last.cycles,
                         pipe_cycles: whole.pipe_cycles.unwrap_or(0),
                         has_untimed: whole.pipe_cycles.is_none(),
+                        ..LoopTally::default()
                     }
                 }
             }
@@ -143,6 +169,9 @@ impl AddAssign<&Self> for LoopTally {
         self.entries += other.entries;
         self.iterations += other.iterations;
         self.cycles += other.cycles;
+        self.whole_passes += other.whole_passes;
+        self.whole_cycles += other.whole_cycles;
+        self.whole_instructions += other.whole_instructions;
         self.slowest = self.slowest.max(other.slowest);
         self.pipe_cycles += other.pipe_cycles;
         self.has_untimed |= other.has_untimed;
@@ -156,6 +185,7 @@ impl AddAssign<&Self> for Tallies {
             own.causes += &other.causes;
             own.incomplete_waves += other.incomplete_waves;
             own.lines += &other.lines;
+            own.unnamed += &other.unnamed;
             own.releases += &other.releases;
             other.loops.iter().for_each(|(&index, tally)| *own.loops.entry(index).or_default() += tally);
             own.pipe_cycles += other.pipe_cycles;

@@ -1,7 +1,7 @@
 //! A summary on one screen.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
 
 use super::causes::UNNAMED_WAIT;
@@ -10,19 +10,37 @@ use super::{DispatchSummary, Hazards, InstructionCost, Place, Sizes, Summary, To
 use crate::sqtt::Cycles;
 
 const MOST_DISPATCHES: usize = 8;
+/// Up to this many are all shown, if their numbers do not tell them apart.
+const MOST_NAMESAKES: usize = 4;
 const MOST_CAUSES: usize = 7;
 const MOST_LOOPS: usize = 3;
 const MOST_INSTRUCTIONS: usize = 5;
 const MOST_SOURCE_LINES: usize = 4;
 const MOST_PLACES_OF_A_RULE: usize = 3;
+const GPU_WIDTH: usize = 80;
 const BAR_WIDTH: f64 = 40.0;
 pub(super) const TEXT_WIDTH: usize = 48;
 pub(super) const SOURCE_WIDTH: usize = 32;
 
 impl Display for Summary {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let longest =
-            self.dispatches.iter().rev().max_by_key(|it| (it.totals.all.instructions > 0, it.weight()));
+        let traced = Vec::from_iter(self.dispatches.iter().filter(|it| it.totals.all.instructions > 0));
+        let longest = traced.iter().rev().max_by_key(|it| it.weight());
+        let numbers = BTreeSet::from_iter(traced.iter().map(|it| it.number));
+        let (shown, lead) = match longest {
+            None if self.dispatches.len() == 1 => (vec![&self.dispatches[0]], ""),
+            None => (Vec::new(), "None of them has a traced instruction."),
+            Some(&only) if traced.len() == 1 => (vec![only], "The only traced one follows."),
+            Some(&longest) if numbers.len() == traced.len() => (
+                vec![longest],
+                "The longest traced one follows. Choose another with --dispatch, or see all with --json.",
+            ),
+            Some(_) if traced.len() <= MOST_NAMESAKES => (traced, "Each traced one follows."),
+            Some(&longest) => (
+                vec![longest],
+                "The longest traced one follows. For another, pass one of its .att files, or see all with --json.",
+            ),
+        };
         if self.dispatches.len() > 1 {
             let (waves, instructions) = (self.totals.waves_with_instructions, self.totals.all.instructions);
             writeln!(
@@ -33,15 +51,12 @@ impl Display for Summary {
                 count(instructions, "instruction")
             )?;
             write!(f, "{}", overview(&self.dispatches))?;
-            writeln!(
-                f,
-                "\nThe longest traced one follows. Choose another with --dispatch, or see all with --json.\n"
-            )?;
+            writeln!(f, "\n{lead}")?;
+        } else if self.dispatches.is_empty() {
+            writeln!(f, "No dispatch and no traced wave is in the selection.")?;
         }
-        match longest {
-            Some(dispatch) => dispatch.fmt(f)?,
-            None => writeln!(f, "No dispatch and no traced wave is in the selection.")?,
-        }
+        let gap = if self.dispatches.len() > 1 { "\n" } else { "" };
+        shown.iter().try_for_each(|dispatch| write!(f, "{gap}{dispatch}"))?;
         self.hazards.as_ref().map_or(Ok(()), |hazards| hazards.fmt(f))
     }
 }
@@ -71,8 +86,13 @@ fn overview(dispatches: &[DispatchSummary]) -> Table {
             if matrix > 0.0 { percent(matrix) } else { String::new() },
             (totals.ranked_causes().first())
                 .map(|&(cause, cycles)| format!("{} {cause}", share(cycles, totals.wave_cycles)))
+                .unwrap_or_else(|| "no instructions traced".into()),
+            group[0]
+                .gpu
+                .as_ref()
+                .filter(|_| group.len() == 1)
+                .map(|it| shorten(it, GPU_WIDTH))
                 .unwrap_or_default(),
-            group[0].gpu.as_ref().filter(|_| group.len() == 1).map(|it| shorten(it, 30)).unwrap_or_default(),
         ]);
     }
     if groups.len() > MOST_DISPATCHES {
@@ -100,6 +120,9 @@ impl Totals {
 impl Display for DispatchSummary {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         writeln!(f, "{}", self.title())?;
+        if let Some(gpu) = &self.gpu {
+            writeln!(f, "GPU: {}", shorten(gpu, GPU_WIDTH))?;
+        }
         paragraph(f, &self.answer())?;
         if let Some(sizes) = self.sizes {
             let occupancy =
@@ -128,7 +151,10 @@ impl DispatchSummary {
             return format!("Waves of no known dispatch, on {}", self.chip);
         };
         let cycles = self.duration_cycles.map(|cycles| format!(": {}", count(cycles as u64, "cycle")));
-        let time = self.duration_ns.map(|ns| format!(", {}", time(ns as f64)));
+        let assumed = self.duration_cycles.zip(self.assumed_clock_mhz).map(|(cycles, mhz)| {
+            format!(", {} at an assumed {mhz:.0} MHz", time(cycles as f64 * 1000.0 / mhz))
+        });
+        let time = self.duration_ns.map(|ns| format!(", {}", time(ns as f64))).or(assumed);
         let (kernel, duration) =
             (kernel_name(self.kernel.as_deref(), 56), [cycles, time].into_iter().flatten());
         format!("{kernel}, dispatch {dispatch} on {}{}", self.chip, String::from_iter(duration))
@@ -190,8 +216,8 @@ impl DispatchSummary {
                 ),
                 share(hot.cycles, self.totals.wave_cycles),
                 self.totals.per_wave(hot.iterations as i64),
-                number(hot.cycles_per_iteration),
-                number(hot.instructions_per_iteration),
+                hot.cycles_per_iteration.map_or("-".into(), number),
+                hot.instructions_per_iteration.map_or("-".into(), number),
                 hot.matrix_utilisation
                     .filter(|_| self.matrix_cycles > Some(0))
                     .map(percent)
@@ -256,8 +282,15 @@ impl DispatchSummary {
         let mut doubts = self.trust.doubts();
         if self.exposed_cycles.is_some() && unnamed_instructions > 0 {
             doubts.push(format!("{} not matched to code", count(unnamed_instructions, "instruction")));
+        } else if self.exposed_cycles.is_none() && self.code_fits_in_part {
+            doubts.push("most were not matched to code, so the code is not used".into());
         } else if self.totals.causes.contains_key(UNNAMED_WAIT) {
             doubts.push("no code to tell the waits apart".into());
+        }
+        if self.exposed_cycles.is_some() && self.matrix_cycles.is_none() {
+            doubts.push(
+                "no matrix figures, as some instructions may have held the pipe for an unknown time".into(),
+            );
         }
         let doubts = if doubts.is_empty() { String::new() } else { format!("; {}", doubts.join("; ")) };
         let instructions = count(self.totals.all.instructions, "instruction");
@@ -270,6 +303,7 @@ impl Trust {
     pub(super) fn doubts(&self) -> Vec<String> {
         let some = |value: u64, noun| (value > 0).then(|| count(value, noun));
         let doubts = [
+            some(self.unread_streams as u64, "unreadable stream"),
             some(self.incomplete_waves, "incomplete wave"),
             some(self.packet_losses, "packet loss"),
             some(self.damaged_bytes as u64, "damaged byte"),

@@ -64,11 +64,19 @@ impl Loops {
             });
             let utilisation =
                 |pass: Pass| Some(percent(pass.pipe_cycles.filter(|_| self.has_matrix_work)?, pass.cycles));
-            let end = |canvas: &mut Canvas, pass: Pass, first: Extra| match utilisation(pass) {
-                Some(percent) => {
-                    canvas.end(track, time, &[first, Extra::Arg(Arg::MATRIX_UTILISATION, percent)])
+            let end = |canvas: &mut Canvas, pass: Pass, first: Extra| {
+                let (mut extras, mut count) = ([first; 3], 1);
+                let args = [
+                    (Arg::MATRIX_UTILISATION, utilisation(pass)),
+                    (Arg::CLIPPED, pass.is_partial.then_some(1)),
+                ];
+                for (arg, value) in args {
+                    if let Some(value) = value {
+                        extras[count] = Extra::Arg(arg, value);
+                        count += 1;
+                    }
                 }
-                None => canvas.end(track, time, &[first]),
+                canvas.end(track, time, &extras[..count]);
             };
             let number = match edge {
                 Edge::Enter => {

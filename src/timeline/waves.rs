@@ -34,6 +34,14 @@ impl Waves {
         if run.first {
             self.begin(subject, canvas, track, run);
         }
+        if let Some(instruction) = batch.in_progress(run).filter(|it| it.duration > 0) {
+            let mut extents = Extents::new(run, instruction.time);
+            extents.next = instruction.end();
+            activity.add_instructions(run.wave.location.simd, &[*instruction], &mut extents);
+            let name = instruction.line.map_or(instruction.category.name(), |line| &program[line].text);
+            let label = canvas.names.label(Style::EVENT, &format!("rest of {name}"));
+            canvas.slice(track, instruction.time..instruction.end(), label);
+        }
         let mut extents = Extents::new(run, canvas.cursor(track));
         let (limit, mut rest) = (extents.next, run.instructions.clone());
         while !rest.is_empty() {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Selection;
 use super::facts::Facts;
-use crate::sqtt::{Batch, Cycles, Instruction, Location, Record, Run, Then};
+use crate::sqtt::{Batch, Cycles, Instruction, LeadIn, Location, Record, Run, Then};
 
 pub(super) struct Filter<'a> {
     selection: &'a Selection,
@@ -13,6 +13,8 @@ pub(super) struct Filter<'a> {
     stages: [Stage; Location::SLOTS],
     /// By the same: when its wave's last instruction started.
     latest: [Cycles; Location::SLOTS],
+    /// By the same: its wave's last instruction before the window.
+    last_before: Vec<Option<Instruction>>,
     /// By [`Location::index`]: the wave that started last is of a selected dispatch.
     selected: Vec<bool>,
     kept: Vec<Instruction>,
@@ -33,6 +35,7 @@ impl<'a> Filter<'a> {
             window,
             stages: [Stage::After; Location::SLOTS],
             latest: [0; Location::SLOTS],
+            last_before: vec![None; Location::SLOTS],
             selected,
             kept: Vec::new(),
         }
@@ -77,8 +80,11 @@ impl<'a> Filter<'a> {
             _ => true,
         });
         self.kept.clear();
+        batch.lead_in.runs.clear();
+        batch.lead_in.instructions.clear();
+        batch.lead_in.in_progress.clear();
         batch.runs.retain_mut(|run| {
-            let keep = self.clip(run, &batch.instructions);
+            let keep = self.clip(run, &batch.instructions, &mut batch.lead_in);
             if run.end().is_some() {
                 self.stages[run.wave.location.slot_index()] = Stage::After;
             }
@@ -92,24 +98,32 @@ impl<'a> Filter<'a> {
         self.stages.iter().all(|&stage| stage == Stage::After)
     }
 
-    fn clip(&mut self, run: &mut Run, instructions: &[Instruction]) -> bool {
+    fn clip(&mut self, run: &mut Run, instructions: &[Instruction], lead_in: &mut LeadIn) -> bool {
         let Range { start: from, end: to } = self.window;
         let slot = run.wave.location.slot_index();
         let (stage, latest) = (&mut self.stages[slot], &mut self.latest[slot]);
         if run.first {
-            *latest = run.wave.begin;
+            (*latest, self.last_before[slot]) = (run.wave.begin, None);
             *stage = if run.wave.begin < to { Stage::Before } else { Stage::After };
         }
         if *stage == Stage::After {
             return false;
         }
-        let first = self.kept.len();
         // An instruction that would start before its predecessor starts with it.
-        self.kept.extend(instructions[run.instructions.clone()].iter().filter(|it| {
-            *latest = it.time.max(*latest);
-            self.window.contains(latest)
-        }));
-        run.instructions = first..self.kept.len();
+        let mut rest = &instructions[run.instructions.clone()];
+        let [before, inside] = [from, to].map(|bound| {
+            let count = rest.iter().take_while(|it| {
+                *latest = it.time.max(*latest);
+                *latest < bound
+            });
+            rest.split_off(..count.count()).unwrap_or_default()
+        });
+        if let Some(&last) = before.last().filter(|_| run.end().is_none_or(|end| end >= from)) {
+            let instructions = append(&mut lead_in.instructions, before);
+            let first = self.last_before[slot].replace(last).is_none();
+            lead_in.runs.push(Run { instructions, first, ..run.clone() });
+        }
+        run.instructions = append(&mut self.kept, inside);
         let limit = run.limit();
         if *stage == Stage::Before && run.instructions.is_empty() && limit <= from && run.wave.begin < from {
             return false;
@@ -120,8 +134,19 @@ impl<'a> Filter<'a> {
         if limit > to || limit == to && run.end().is_none() {
             (run.then, run.wave.clipped) = (Then::End(to), true);
         }
+        if let Some(last) = self.last_before[slot].take() {
+            let next = inside.first().map_or(run.limit(), |next| next.time);
+            let duration = (last.end().min(next).min(run.end().unwrap_or(to)) - from).max(0);
+            let stall = (last.issue() - from).clamp(0, duration);
+            lead_in.in_progress.push((run.wave.id, Instruction { time: from, stall, duration, ..last }));
+        }
         true
     }
+}
+
+fn append(list: &mut Vec<Instruction>, more: &[Instruction]) -> Range<usize> {
+    list.extend_from_slice(more);
+    list.len() - more.len()..list.len()
 }
 
 /// A wave whose dispatch is unknown is left out when dispatches are picked.

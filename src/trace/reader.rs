@@ -48,6 +48,11 @@ impl Trace {
         Reader::new(self, stream, bytes, sqtt::Options { instructions: false, ..sqtt::Options::default() })
     }
 
+    /// How many selected streams could not be read.
+    pub(crate) fn unread_streams(&self) -> usize {
+        self.left_out.len()
+    }
+
     pub(crate) fn origin(&self, stream: &Stream, facts: &Facts) -> Origin<'_> {
         let wave64 = facts.dispatches.last().is_some_and(|last| last.dispatch.wave_size == 64);
         Origin { gpu: self.gpu(stream), recording: self.recording(stream), family: facts.family, wave64 }
