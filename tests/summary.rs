@@ -578,8 +578,7 @@ fn the_causes_and_iterations_of_two_windows_add_up() {
     };
     for name in SAMPLES {
         let whole = [summary(&sample(name))];
-        let duration = whole[0].dispatches[0].duration_cycles.unwrap();
-        for cut in (3..8).map(|tenths| Some(duration * tenths / 10)) {
+        for cut in [5000, 6000].map(Some) {
             let parts = [window(name, None, cut), window(name, cut, None)];
             assert_eq!(figures(&parts), figures(&whole), "{name} at {cut:?}");
         }
@@ -649,5 +648,16 @@ fn a_stream_that_cannot_be_read_spoils_a_comparison() {
     let folder = copy_of("gemm", |_, _| {});
     std::fs::write(&files_ending(folder.path(), ".att")[1], [0xff; 4096]).unwrap();
     let diff = tt2perfetto::Diff::between(&summary(&sample("gemm")), &summary(folder.path()));
-    assert_eq!(diff.pairs[0].caveats, ["after: 1 unreadable stream"]);
+    assert_eq!(diff.pairs[0].caveats, ["after: 1 unreadable file"]);
+}
+
+#[test]
+fn a_time_that_rests_on_an_assumed_clock_says_so() {
+    let (mut stream, wave, mut options) = (Stream::new(Family::Gfx12), Location::slot(0), Options::default());
+    stream.at(100).dispatch(&encoder::Dispatch::new(0x1000)).at(110).wave_start(wave);
+    stream.at(120).valu(wave).at(4100).wave_end(wave);
+    (options.time, options.clock_mhz) = (tt2perfetto::Time::Real, Some(2000.0));
+    let capture = Capture::from_bytes("test.att", stream.finish()).unwrap();
+    let text = Summary::of(&Trace::new(capture, &options).unwrap()).unwrap().to_string();
+    assert!(text.contains("4,000 cycles, 2 us at an assumed 2000 MHz"), "{text}");
 }

@@ -55,7 +55,7 @@ fn common(trace: &Trace, streams: &[Stream], facts: &[Facts]) -> DispatchSummary
     let sum = |cycles: fn(&Facts) -> Cycles| facts.iter().map(cycles).sum::<Cycles>();
     let trust = Trust {
         engines: streams.len(),
-        unread_streams: trace.unread_streams(),
+        unread_files: trace.unread_files(),
         packet_losses: facts.iter().map(|facts| facts.losses).sum(),
         damaged_bytes: facts.iter().map(|facts| facts.damaged_bytes).sum(),
         trace_stall_share: ratio(sum(|it| it.trace_stall_cycles), sum(|it| it.clock)).unwrap_or(0.0),

@@ -182,8 +182,8 @@ pub struct Sizes {
 pub struct Trust {
     /// The engines that recorded it.
     pub engines: usize,
-    /// The selected streams of the capture that could not be read.
-    pub unread_streams: usize,
+    /// The files of the capture that had to be left out.
+    pub unread_files: usize,
     /// Its waves on all CUs of those engines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launched_waves: Option<u64>,

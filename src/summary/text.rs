@@ -303,7 +303,7 @@ impl Trust {
     pub(super) fn doubts(&self) -> Vec<String> {
         let some = |value: u64, noun| (value > 0).then(|| count(value, noun));
         let doubts = [
-            some(self.unread_streams as u64, "unreadable stream"),
+            some(self.unread_files as u64, "unreadable file"),
             some(self.incomplete_waves, "incomplete wave"),
             some(self.packet_losses, "packet loss"),
             some(self.damaged_bytes as u64, "damaged byte"),

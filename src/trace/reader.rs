@@ -48,9 +48,9 @@ impl Trace {
         Reader::new(self, stream, bytes, sqtt::Options { instructions: false, ..sqtt::Options::default() })
     }
 
-    /// How many selected streams could not be read.
-    pub(crate) fn unread_streams(&self) -> usize {
-        self.left_out.len()
+    /// How many files had to be left out.
+    pub(crate) fn unread_files(&self) -> usize {
+        self.capture.warnings.len() + self.left_out.len()
     }
 
     pub(crate) fn origin(&self, stream: &Stream, facts: &Facts) -> Origin<'_> {
