@@ -215,7 +215,7 @@ fn each_bad_input_gets_one_line_and_no_output() {
         (b"version https://git-lfs.github.com/spec/v1\n".to_vec(), "git lfs pull"),
         (b"PK\x03\x04\x14\0\0\0".to_vec(), "zip archive"),
         (gzip(&[&[b'a'; 257][..], b"ustar"].concat()), "tar archive"),
-        (gzip(&stream())[..2000].to_vec(), "cut off"),
+        (gzip(&stream())[..12].to_vec(), "cut off"),
         (desk.read(&format!("gemm/{CODE}")), "--code-object"),
         (b"B00P\x01\0\0\0".to_vec(), ".rgp"),
         (desk.read("done.pftrace"), "trace already"),
@@ -247,6 +247,117 @@ fn a_cut_off_trace_is_written_with_a_warning_that_strict_counts() {
 }
 
 #[test]
+fn a_cut_off_compressed_stream_gives_what_unpacks() {
+    let desk = Desk::new();
+    let (whole, packed) = (stream(), gzip(&stream()));
+    desk.add("start.att", &whole[..30_000]);
+    let frames = [&whole[..30_000], &whole[30_000..]].map(|part| zstd::encode_all(part, 1).unwrap());
+    desk.add("start.att.zst", [&frames[0][..], &frames[1][..20]].concat());
+    desk.add("trailer.att.gz", &packed[..packed.len() - 8]);
+    desk.add("half.att.gz", &packed[..packed.len() / 2]);
+    assert_eq!(desk.totals("trailer.att.gz"), desk.totals("in.att"));
+    assert_eq!(desk.totals("start.att.zst"), desk.totals("start.att"));
+    assert!((1..desk.totals("in.att")[1]).contains(&desk.totals("half.att.gz")[1]));
+    for name in ["start.att.zst", "trailer.att.gz", "half.att.gz"] {
+        desk.run(&format!("{name} --strict")).expect(3, &format!("{name}: the compressed file is cut off"));
+    }
+    desk.add("checksum.att.gz", [&packed[..packed.len() - 8], &[0; 8]].concat());
+    desk.run("checksum.att.gz").expect(1, "damaged");
+    desk.add("early.att", stream_without_waves());
+    desk.run("early.att").expect(1, "the file is cut off");
+}
+
+#[test]
+fn a_file_named_like_a_part_stays_unless_its_trace_is_replaced() {
+    let desk = Desk::new();
+    desk.run("in.att keep.part2.pftrace").expect(0, "");
+    desk.run("in.att keep.pftrace").expect(0, "");
+    assert!(desk.path("keep.part2.pftrace").exists());
+}
+
+#[test]
+fn the_gpu_flag_counts_only_if_the_capture_names_no_chip() {
+    let desk = Desk::new();
+    let dispatches = |run: Run| serde_json::from_slice::<Value>(&run.stdout).unwrap()["dispatches"].clone();
+    for job in ["summary gemm --json", "summary gemm --json --no-isa"] {
+        let run = desk.run(&format!("{job} --gpu gfx942 --strict"));
+        let run = run.expect(3, "--gpu gfx942 is not used: the capture is from a gfx950");
+        assert_eq!(dispatches(run), dispatches(desk.run(job)));
+    }
+    desk.run("in.att --gpu gfx1100 --strict")
+        .expect(3, "--gpu gfx1100 is not used: the trace is from a gfx9");
+    desk.run("in.att --gpu gfx942 --strict").expect(0, "");
+    desk.run("gemm --gpu gfx950 --strict").expect(0, "");
+}
+
+#[test]
+fn renamed_engines_stay_together_if_their_names_allow() {
+    let desk = Desk::new();
+    let rename = |from: &str, to: &str| fs::rename(desk.path(from), desk.path(to)).unwrap();
+    rename(&format!("gemm/{STREAM}"), "gemm/host/se0.att");
+    rename("gemm/host/4100_31337_shader_engine_1_1.att", "gemm/host/SE_1.att");
+    assert_eq!(desk.run("gemm -o out").expect(0, "wrote out").lines("note: "), 0);
+    assert_eq!(desk.files("out").len(), 1);
+    assert_eq!(desk.totals("gemm --se 0"), desk.totals("in.att"));
+    rename("gemm/host/SE_1.att", "gemm/host/other.att");
+    desk.run("gemm").expect(0, "note: the names of some streams do not say which belong together");
+}
+
+#[test]
+#[ignore = "needs LLVM's disassembler in TT2PERFETTO_OBJDUMP"]
+fn a_renamed_code_object_is_used_only_if_the_instructions_fit_it() {
+    let desk = Desk::new();
+    let convert = || {
+        let mut command = desk.command("in.att - --compress none --strict");
+        Run::of(command.env("TT2PERFETTO_OBJDUMP", support::required("TT2PERFETTO_OBJDUMP")))
+    };
+    desk.add("other.co", fs::read(sample("gfx12/host/4600_gfx1201_code_object_id_2.out")).unwrap());
+    desk.add("k.hsaco", desk.read(&format!("gemm/{CODE}")));
+    assert!(holds(&convert().expect(0, "").stdout, "v_mfma"));
+    desk.add("k.hsaco", fs::read(sample("gemm-prefetch/host/4200_gfx950_code_object_id_2.out")).unwrap());
+    assert!(!holds(&convert().expect(0, "could not be shown").stdout, "s_load"));
+}
+
+#[test]
+fn a_code_object_that_goes_unused_says_why() {
+    let desk = Desk::new();
+    desk.add("1_gfx950_code_object_id_3.out", desk.read(&format!("gemm/{CODE}")));
+    desk.add("sub/in.att", stream());
+    desk.run("sub --code-object 1_gfx950_code_object_id_3.out")
+        .expect(0, "id_3.out is code object 3, by its name");
+}
+
+#[test]
+fn rocprofv2_gets_advice_of_its_own() {
+    let desk = Desk::new();
+    desk.add("gemm_v1_se0.att", stream());
+    desk.run("gemm_v1_se0.att").expect(0, "rocprofv2's code.json has no addresses");
+}
+
+#[test]
+fn a_batch_names_a_stream_that_is_selected() {
+    let desk = Desk::new();
+    desk.add("gemm/host/4100_31337_shader_engine_1_1.att", stream_without_waves());
+    desk.run("gemm -o out --se 1").expect(1, "shader_engine_1_1.att: holds no waves");
+}
+
+#[test]
+fn an_empty_window_says_when_instructions_start() {
+    let desk = Desk::new();
+    let run = desk.run("in.att --to 1").expect(1, "no instruction starts in that window");
+    let first = run.stderr.split("the first starts at ").nth(1).unwrap().split(',').next().unwrap();
+    desk.run(&format!("in.att --to {first}")).expect(1, "no instruction starts");
+    desk.run(&format!("in.att --to {}", first.parse::<u64>().unwrap() + 1)).expect(0, "");
+}
+
+#[test]
+#[ignore = "needs the real captures in TT2PERFETTO_CAPTURES"]
+fn a_dispatch_without_a_traced_wave_says_so() {
+    let (desk, capture) = (Desk::new(), support::captures().join("gfx942-aiter-v2-mla"));
+    Run::of(desk.command("--dispatch 1").arg(capture)).expect(1, "ran, but left no instructions");
+}
+
+#[test]
 fn a_note_is_no_warning() {
     let desk = Desk::new();
     desk.run("in.att --strict").expect(0, "note: no code was found");
@@ -269,7 +380,7 @@ fn nothing_but_a_trace_is_replaced() {
         desk.run(job).expect(1, "is not replaced");
         assert!(desk.read(victim) == before, "{job}");
     }
-    desk.run("in.att gemm").expect(1, "is a folder");
+    desk.run("in.att gemm").expect(1, "is a folder").expect(1, "-o with a new folder");
 }
 
 #[test]
@@ -317,6 +428,8 @@ fn mistakes_in_usage_exit_with_2() {
         ("in.att -o out.pftrace", "tt2perfetto INPUT out.pftrace"),
         ("gemm -o in.att", "is a file"),
         ("gemm summary", "comes before"),
+        ("sumary gemm", "did you mean `summary`"),
+        ("dif gemm gemm", "did you mean `diff`"),
         ("in.att --clock-mhz 0", "--clock-mhz"),
         ("in.att --clock-mhz nan", "--clock-mhz"),
         ("in.att --clock-mhz inf", "--clock-mhz"),

@@ -45,6 +45,11 @@ impl<'a> Describer<'a> {
                 described = there;
             }
         }
+        if !has_code(&described.recording)
+            && let Some(folder) = &place.folder
+        {
+            described.recording.code_objects = self.folders.get(folder).nearby_code();
+        }
         described
     }
 
@@ -145,13 +150,20 @@ fn from_names(group: &Group) -> Described {
         }
     };
     let process = ProcessKey { folder: first.place.folder.clone(), name: process, run: group.run };
-    let stem = stem(&text, dispatch);
+    let (stem, by_rocprofv2) = (stem(&text, dispatch), matches!(first.title, Title::Rocprofv2 { .. }));
     Described {
         owner: Owner { process, gpu, family: Some(first.family) },
         home: first.place.folder.clone().unwrap_or_default(),
         chip: None,
         top_clock_mhz: None,
-        recording: Recording { stem, dispatch, kernel, engines: group.engines(), ..Recording::default() },
+        recording: Recording {
+            stem,
+            dispatch,
+            kernel,
+            by_rocprofv2,
+            engines: group.engines(),
+            ..Recording::default()
+        },
     }
 }
 

@@ -5,15 +5,19 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::Source;
+use super::kind::is_gpu_code;
 use super::limits::MAX_FOLDER_ENTRIES;
 use super::names::{FileName, Title};
 use super::rocprofv3::ProcessFiles;
 use super::tinygrad::{self, Profiles};
+use super::{CodeObject, Found, Source};
 
 /// With more pickles than this, a folder is a collection and not the place that a stream came from.
 const MAX_PROFILES_BESIDE: usize = 8;
+/// The same for code objects that have lost their names.
+const MAX_CODE_BESIDE: usize = 256;
 
 /// The folders that have been listed, by their canonical paths.
 #[derive(Default)]
@@ -36,6 +40,8 @@ pub(super) struct Folder {
     pub ui_outputs: HashMap<(u64, u64), PathBuf>,
     pickles: Vec<PathBuf>,
     profiles: OnceCell<Profiles>,
+    code_files: Vec<PathBuf>,
+    nearby_code: OnceCell<Arc<[CodeObject]>>,
 }
 
 pub(super) struct NamedStream {
@@ -77,7 +83,23 @@ impl Folder {
             }
         } else if name.is_pickle() {
             self.pickles.push(self.path.join(&file_name));
+        } else if name.suggests_code() {
+            self.code_files.push(self.path.join(&file_name));
         }
+    }
+
+    /// The code objects here whose names say nothing of a process.
+    pub fn nearby_code(&self) -> Arc<[CodeObject]> {
+        let list = || {
+            let mut paths =
+                if self.code_files.len() > MAX_CODE_BESIDE { Vec::new() } else { self.code_files.clone() };
+            paths.sort();
+            (paths.iter().map(|path| Source::file(path)))
+                .filter(|source| source.head().is_ok_and(|head| is_gpu_code(&head.bytes)))
+                .map(|source| CodeObject { id: None, load_address: None, source, found: Found::Nearby })
+                .collect()
+        };
+        self.nearby_code.get_or_init(list).clone()
     }
 
     /// The files whose names have the form of a stream's, with this dispatch or capture number.

@@ -68,6 +68,13 @@ fn is_code_object(head: &[u8]) -> bool {
         || bare_elf()
 }
 
+/// Whether a code object is for a GPU, as a compiler's other files are not.
+pub(super) fn is_gpu_code(head: &[u8]) -> bool {
+    const ELF_MACHINE: std::ops::Range<usize> = 18..20;
+    const AMDGPU: [u8; 2] = [224, 0];
+    is_code_object(head) && (!head.starts_with(b"\x7fELF") || head.get(ELF_MACHINE) == Some(&AMDGPU))
+}
+
 fn mistaken(head: &[u8]) -> Option<&'static str> {
     if let Some((_, advice)) = ARCHIVE_SIGNATURES.iter().find(|(magic, _)| head.starts_with(magic)) {
         return Some(advice);

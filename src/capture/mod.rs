@@ -17,13 +17,16 @@ mod text;
 mod timeline;
 mod tinygrad;
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::open::open_all;
 pub use self::source::Source;
+#[doc(hidden)]
 pub use self::split::{Share, split};
+#[doc(hidden)]
 pub use self::text::is_unprintable;
 pub(crate) use self::timeline::is_timeline;
 use crate::Chip;
@@ -43,8 +46,18 @@ pub struct Capture {
     other_engines: Vec<PathBuf>,
 }
 
+impl Capture {
+    /// Whether a folder has several streams whose names tell neither their engine nor their dispatch.
+    pub(crate) fn has_stray_streams(&self) -> bool {
+        let is_stray = |it: &Recording| it.dispatch.is_none() && it.kernel.is_none() && it.engines.len() == 1;
+        let mut homes = HashSet::new();
+        self.gpus.iter().filter(|gpu| gpu.recordings.iter().all(is_stray)).any(|gpu| !homes.insert(&gpu.home))
+    }
+}
+
 /// What one process recorded on one GPU.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Gpu {
     /// Tells it from the capture's other GPUs and processes.
     pub label: String,
@@ -80,6 +93,8 @@ pub struct Recording {
     pub kernel: Option<String>,
     /// tinygrad made it, and not one of AMD's profilers.
     pub by_tinygrad: bool,
+    /// rocprofv2 made it.
+    pub by_rocprofv2: bool,
     /// The names of the hardware counters, four to a bank.
     pub counter_names: Vec<String>,
     /// The code objects that its waves may have run.
@@ -103,6 +118,7 @@ pub struct Engine {
 
 /// An ELF file or offload bundle that a process loaded.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct CodeObject {
     /// The id by which the trace announces it.
     pub id: Option<u64>,
@@ -110,6 +126,16 @@ pub struct CodeObject {
     pub load_address: Option<u64>,
     /// Its bytes.
     pub source: Source,
+    pub(crate) found: Found,
+}
+
+/// How a code object came to be offered to a recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Found {
+    ByProfiler,
+    ByUser,
+    /// It merely lies beside the streams, and has yet to prove that it ran.
+    Nearby,
 }
 
 /// The value that all of `values` have, if there are any and they agree.

@@ -6,6 +6,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use super::limits::MAX_ENGINES;
+
 /// Extensions of files that are not looked into when a folder is searched for streams.
 const OTHER_EXTENSIONS: &str = "7z a avi bc bmp bz2 c cc ckpt co cpp csv cu db dll doc docx dylib elf exe gguf gif \
     h h5 hip hpp hsaco htm html ico ipynb jpeg jpg js json ll log md mov mp3 mp4 npy npz o onnx out parquet pdf \
@@ -23,7 +25,7 @@ pub(super) enum Title {
     Kernel { dispatch: u64, kernel: String },
     /// `<kernel>[_rank<rank>]_v<capture>_se<se>.att`
     Rocprofv2 { kernel: String, rank: Option<u64>, capture: u64 },
-    /// A name that says nothing, without its extension.
+    /// Any other name, without its extension and its engine.
     Other(String),
 }
 
@@ -74,6 +76,10 @@ impl<'a> FileName<'a> {
         matches!(self.extension(), "pkl" | "pickle")
     }
 
+    pub fn suggests_code(&self) -> bool {
+        CODE_EXTENSIONS.contains(&self.extension())
+    }
+
     /// Whether the file is plainly something other than a stream or a profile.
     pub fn rules_out_a_trace(&self) -> bool {
         // Sites that take few kinds of attachment make people append an extension.
@@ -85,6 +91,23 @@ impl<'a> FileName<'a> {
     /// The recording and the engine number of a stream.
     pub fn stream(&self) -> Option<(Title, u64)> {
         self.rocprofv3_stream().or_else(|| self.rocprofv2_stream())
+    }
+
+    /// The same for a stream that was renamed, but kept a word such as `se3`, `SE_3` or `engine-3`.
+    pub fn renamed_stream(&self) -> Option<(Title, u64)> {
+        const SEPARATORS: [char; 4] = ['_', '-', ' ', '.'];
+        let text = self.without_extension();
+        let lowercase = &self.lowercase[..text.len()];
+        let mut words = ["engine", "se"].into_iter().flat_map(|word| lowercase.rmatch_indices(word));
+        words.find_map(|(at, word)| {
+            let front = &text[..at];
+            let (se, back) = leading_number(text[at + word.len()..].trim_start_matches(SEPARATORS))?;
+            let stands_alone =
+                !front.ends_with(char::is_alphabetic) && !back.starts_with(char::is_alphabetic);
+            let rest = [front.trim_end_matches(SEPARATORS), back].concat();
+            (stands_alone && se < MAX_ENGINES)
+                .then(|| (Title::Other(rest.trim_start_matches(SEPARATORS).to_owned()), se))
+        })
     }
 
     fn rocprofv3_stream(&self) -> Option<(Title, u64)> {
@@ -112,7 +135,7 @@ impl<'a> FileName<'a> {
         let (front, back) = self.split_at_last("_code_object_id_")?;
         let (id, rest) = leading_number(back)?;
         let (prefix, target) = front.rsplit_once('_').unwrap_or(("", front));
-        (!rest.contains('.') || CODE_EXTENSIONS.contains(&self.extension())).then_some((prefix, target, id))
+        (!rest.contains('.') || self.suggests_code()).then_some((prefix, target, id))
     }
 
     /// The prefix in `<prefix>_agent_info.csv`.
@@ -218,6 +241,18 @@ mod tests {
     }
 
     #[test]
+    fn a_renamed_stream_may_keep_its_engine() {
+        for (name, rest) in
+            [("se3.att", ""), ("SE_3.ATT.gz", ""), ("a-engine3-b.att", "a-b"), ("se 3 base2", "base2")]
+        {
+            assert_eq!(FileName::new(name).renamed_stream(), Some((Title::Other(rest.into()), 3)), "{name}");
+        }
+        for name in ["case3.att", "se3d.att", "se.att", "se20240101.att"] {
+            assert_eq!(FileName::new(name).renamed_stream(), None, "{name}");
+        }
+    }
+
+    #[test]
     fn a_disassembly_is_not_taken_for_its_code_object() {
         let parse = |name| FileName::new(name).code_object();
         assert_eq!(parse("my_run_gfx90a_code_object_id_12.out.zst"), Some(("my_run", "gfx90a", 12)));
@@ -234,7 +269,13 @@ mod tests {
         for _ in 0..20_000 {
             let text: String = (0..rng.usize(0..14)).map(|_| *rng.choice(&pieces).unwrap()).collect();
             let name = FileName::new(&text);
-            let _ = (name.stream(), name.code_object(), name.rocprofv2_ui(), name.rules_out_a_trace());
+            let _ = (
+                name.stream(),
+                name.renamed_stream(),
+                name.code_object(),
+                name.rocprofv2_ui(),
+                name.rules_out_a_trace(),
+            );
             let stem = stem(&text, rng.bool().then_some(u64::MAX));
             assert!(stem.len() < 100 && stem.starts_with(char::is_alphanumeric) && stem != "nul", "{stem}");
             assert!(stem.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)), "{stem}");

@@ -17,7 +17,7 @@ use super::names::{FileName, last_component};
 use super::scan::{Findings, Place, Stream};
 use super::source::{HEAD_BYTES, Packing, printable};
 use super::tinygrad::{self, Profiles};
-use super::{Capture, CodeObject, Gpu, Source};
+use super::{Capture, CodeObject, Found, Gpu, Source};
 use crate::{Error, Result};
 
 impl Capture {
@@ -25,9 +25,9 @@ impl Capture {
     ///
     /// Content decides what a file is, and it may be compressed with gzip or zstd. Streams and code
     /// are not read yet. For many paths, [`open_all`] is faster.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let mut folders = Folders::default();
-        Ok(Input::open(path, &mut folders)?.into_capture(&mut folders))
+        Ok(Input::open(path.as_ref(), &mut folders)?.into_capture(&mut folders))
     }
 
     /// Opens one stream or tinygrad profile that is in memory. `name` stands for its file name.
@@ -45,18 +45,21 @@ impl Capture {
             _ => return Err(source.unusable("not a code object: expected an ELF file or an offload bundle")),
         }
         let id = FileName::new(&last_component(path)).code_object().map(|(_, _, id)| id);
-        let added = CodeObject { id, load_address, source };
+        let added = CodeObject { found: Found::ByUser, id, load_address, source };
         // Recordings that shared a list go on sharing one. The old list is kept so that its address is not reused.
         let mut lists: HashMap<_, (_, Arc<[CodeObject]>)> = HashMap::new();
         for recording in self.gpus.iter_mut().flat_map(|gpu| &mut gpu.recordings) {
             let old = &recording.code_objects;
-            let extend = || (old.clone(), [&added].into_iter().chain(old.iter()).cloned().collect());
+            // The user knows better than a guess from what lies nearby.
+            let kept = old.iter().filter(|object| object.found != Found::Nearby);
+            let extend = || (old.clone(), [&added].into_iter().chain(kept).cloned().collect());
             recording.code_objects = lists.entry(old.as_ptr()).or_insert_with(extend).1.clone();
         }
         Ok(())
     }
 
     /// If streams were opened one by one, the other engines of their recording that lie beside them.
+    #[doc(hidden)]
     pub fn siblings(&self) -> Vec<Source> {
         let is_stream = |source: &Source| {
             source.head().is_ok_and(|head| matches!(Kind::of(&head.bytes), Kind::Stream(_)))

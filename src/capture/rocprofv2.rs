@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::folder::find_file;
 use super::names::leading_number;
-use super::{CodeObject, Source};
+use super::{CodeObject, Found, Source};
 use crate::Result;
 
 pub(super) struct KernelInfo {
@@ -29,7 +29,12 @@ pub(super) fn read(source: &Source, folder: &Path) -> Result<KernelInfo> {
         let process_id = file_name.strip_prefix("memory").and_then(leading_number);
         info.process_id = info.process_id.or(process_id.map(|(id, _)| id));
         if let Some(source) = find_file(folder, file_name) {
-            info.code_objects.push(CodeObject { id: Some(id), load_address: Some(load_address), source });
+            info.code_objects.push(CodeObject {
+                found: Found::ByProfiler,
+                id: Some(id),
+                load_address: Some(load_address),
+                source,
+            });
         }
     }
     Ok(info)

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::folder::{Folder, Folders, find_file};
 use super::names::{FileName, Title, last_component};
-use super::{CodeObject, Source, is_unprintable, unanimous};
+use super::{CodeObject, Found, Source, is_unprintable, unanimous};
 use crate::sqtt::Family;
 use crate::{Chip, Result};
 
@@ -47,6 +47,7 @@ impl ProcessFiles {
             let mut code_chips: Vec<_> = files.iter().filter_map(|(_, chip, _)| *chip).collect();
             code_chips.dedup();
             let code_objects = files.iter().map(|(id, _, name)| CodeObject {
+                found: Found::ByProfiler,
                 id: Some(*id),
                 load_address: None,
                 source: Source::file(&folder.join(name)),

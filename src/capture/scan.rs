@@ -56,7 +56,8 @@ impl Place {
 
     fn stream_name(&self) -> Option<(Title, u64)> {
         let parse = |path: &PathBuf| FileName::new(&last_component(path)).stream();
-        parse(&self.path).or_else(|| parse(self.target.as_ref()?))
+        let renamed = || FileName::new(&last_component(&self.path)).renamed_stream();
+        parse(&self.path).or_else(|| parse(self.target.as_ref()?)).or_else(renamed)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::{env, fmt};
 
@@ -17,6 +18,8 @@ use crate::{Error, Result};
 
 /// How much of a file is looked at to tell what it is.
 pub(super) const HEAD_BYTES: usize = 4096;
+/// With less than this left of a compressed file, there is no telling what it was.
+const LEAST_SALVAGED_BYTES: usize = 8;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// Bytes that are read only when they are needed.
@@ -28,6 +31,7 @@ struct Inner {
     origin: Origin,
     /// Weak, so that a batch does not keep everything that it has unpacked on disk.
     unpacked: Mutex<Weak<Mmap>>,
+    is_cut_off: AtomicBool,
 }
 
 enum Origin {
@@ -60,7 +64,7 @@ impl Source {
     }
 
     fn new(name: String, origin: Origin) -> Self {
-        Self(Arc::new(Inner { name, origin, unpacked: Mutex::default() }))
+        Self(Arc::new(Inner { name, origin, unpacked: Mutex::default(), is_cut_off: false.into() }))
     }
 
     /// Names it in messages. Sources with the same name have the same bytes.
@@ -76,7 +80,7 @@ impl Source {
         }
     }
 
-    /// Maps the bytes, unpacking them if they are compressed.
+    /// Maps the bytes, unpacking them if they are compressed. Of data that is cut off, it gives what is there.
     ///
     /// Unpacking is not repeated while the result of an earlier call is alive.
     pub fn read(&self) -> Result<Bytes> {
@@ -85,7 +89,11 @@ impl Source {
         let mut unpacked = self.0.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
         let map = match unpacked.upgrade() {
             Some(map) => map,
-            None => Arc::new(packing.unpack(&stored).map_err(|cause| self.failed(cause))?),
+            None => {
+                let limit = FREELY_UNPACKED_BYTES.max(stored.len() as u64 * MAX_UNPACK_RATIO);
+                let map = self.unpacker(packing, &stored).and_then(|reader| spool(reader, limit));
+                Arc::new(map.map_err(|cause| self.failed(cause))?)
+            }
         };
         *unpacked = Arc::downgrade(&map);
         Ok(Bytes::from_owner(SharedMap(map)))
@@ -98,10 +106,23 @@ impl Source {
             return Ok(Head { bytes, is_plain: true });
         };
         let mut bytes = Vec::new();
-        let unpacked =
-            packing.reader(&stored).and_then(|reader| reader.take(HEAD_BYTES as u64).read_to_end(&mut bytes));
+        let unpacked = self
+            .unpacker(packing, &stored)
+            .and_then(|reader| reader.take(HEAD_BYTES as u64).read_to_end(&mut bytes));
         unpacked.map_err(|cause| self.failed(cause))?;
+        if self.is_cut_off() && bytes.len() < LEAST_SALVAGED_BYTES {
+            return Err(self.unusable("cannot unpack it: it is cut off; copy it again"));
+        }
         Ok(Head { bytes, is_plain: false })
+    }
+
+    /// Whether it is compressed, and unpacking has met an early end.
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.0.is_cut_off.load(Relaxed)
+    }
+
+    fn unpacker(&self, packing: Packing, packed: &[u8]) -> io::Result<impl Read> {
+        Ok(Unpacker { decoder: packing.reader(packed)?, is_cut_off: &self.0.is_cut_off })
     }
 
     pub(super) fn text(&self) -> Result<String> {
@@ -172,21 +193,24 @@ impl Packing {
             Self::Gzip => Box::new(MultiGzDecoder::new(packed)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
         };
-        Ok(Unpacker(decoder))
-    }
-
-    fn unpack(self, packed: &[u8]) -> io::Result<Mmap> {
-        spool(self.reader(packed)?, FREELY_UNPACKED_BYTES.max(packed.len() as u64 * MAX_UNPACK_RATIO))
+        Ok(decoder)
     }
 }
 
-/// Says of a decoder's errors that they are about compression.
-struct Unpacker<R>(R);
+/// Ends where the packed data is cut off. Other errors stay errors, since what came before may be wrong.
+struct Unpacker<'a, R> {
+    decoder: R,
+    is_cut_off: &'a AtomicBool,
+}
 
-impl<R: Read> Read for Unpacker<R> {
+impl<R: Read> Read for Unpacker<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|cause| {
-            io::Error::other(format!("cannot unpack it; it may be cut off or damaged ({cause})"))
+        self.decoder.read(buffer).or_else(|cause| {
+            if cause.kind() != io::ErrorKind::UnexpectedEof {
+                return Err(io::Error::other(format!("cannot unpack it; it is damaged ({cause})")));
+            }
+            self.is_cut_off.store(true, Relaxed);
+            Ok(0)
         })
     }
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::limits::MAX_PICKLE_NAME_BYTES;
 use super::pickle::{Flaw, Object, Pickle, Value};
 use super::scan::{Stream, engine_number, fingerprint};
-use super::{CodeObject, Engine, Gpu, Recording, Source, names};
+use super::{CodeObject, Engine, Found, Gpu, Recording, Source, names};
 use crate::sqtt::Family;
 use crate::{Chip, Result};
 
@@ -144,6 +144,7 @@ impl<'a> Profile<'a> {
         let name = self.text(event.attributes, "name");
         let code = match self.pickle.get(event.attributes, "lib") {
             Value::Bytes(elf) => Some(CodeObject {
+                found: Found::ByProfiler,
                 id: None,
                 load_address: self.integer(event.attributes, "base"),
                 source: self.part(&format!("program in event {index}"), elf),

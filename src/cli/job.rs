@@ -83,6 +83,10 @@ impl<'a> Job<'a> {
             paths.iter().filter_map(|path| path.to_str()).any(Command::has_subcommand),
             COMMAND_COMES_FIRST,
         )?;
+        if let Some(command) = misspelt_command(&paths[0]) {
+            let word = paths[0].display();
+            return Err(usage(format_args!("`{word}` is no file and no command; did you mean `{command}`?")));
+        }
         let output = match paths {
             [input] => default_output(input),
             [_, output] => output.clone(),
@@ -115,6 +119,13 @@ impl<'a> Job<'a> {
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
+}
+
+/// The command that is a slip of the finger away from `word`, unless that is a file.
+fn misspelt_command(word: &Path) -> Option<String> {
+    let word = word.to_str().filter(|_| !word.exists())?.to_lowercase();
+    let is_near = |name: &&str| strsim::osa_distance(&word, name) <= name.len() / 3;
+    Args::command().get_subcommands().map(clap::Command::get_name).find(is_near).map(str::to_owned)
 }
 
 fn is_terminal(output: &Path) -> bool {

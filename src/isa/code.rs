@@ -13,7 +13,7 @@ use super::objdump::{self, Failure, Objdump};
 use super::readers::{ImageReader, ListingReader, Names};
 use super::{PipeTime, Program, Role, dwarf};
 use crate::Chip;
-use crate::capture::{Gpu, Recording};
+use crate::capture::{Gpu, Recording, Source};
 use crate::sqtt::{Family, LineId, Pc};
 
 /// The code of one capture. It opens no file and starts no disassembler before a PC calls for it,
@@ -74,9 +74,14 @@ impl Code {
         Some(names.name.into())
     }
 
-    /// The chip of the stream's family that the user, a code object or the capture names.
+    /// The chip of the stream's family that a code object or the capture names, or else the user.
     pub(crate) fn chip(&self, origin: &Origin) -> Option<Chip> {
         self.state().files.chip(origin)
+    }
+
+    /// Whether waves were seen to start in `source`, a code object without an id.
+    pub(crate) fn has_adopted(&self, source: &Source) -> bool {
+        self.state().files.has_adopted(source)
     }
 
     /// The text of the section `.sqtt_funcmap` of the code object around `pc`.
@@ -106,14 +111,22 @@ impl Code {
     pub fn warnings(&self) -> Vec<String> {
         let state = self.state();
         let mut warnings = &state.warnings | &state.files.warnings;
+        const SHOWN: usize = 8;
+        let passed_over: String =
+            state.passed_over.iter().take(SHOWN).map(|why| format!("{why}; ")).collect();
+        if state.lacks_an_address {
+            warnings.insert(format!(
+                "instructions are not named: the trace does not say where their code was loaded; \
+                 {passed_over}pass --code-object FILE@ADDRESS"
+            ));
+        }
         if !state.missing_objects.is_empty() {
-            const SHOWN: usize = 8;
             let ids = state.missing_objects.iter();
             let mut ids: Vec<_> = ids.take(SHOWN).map(u64::to_string).collect();
             ids.extend((state.missing_objects.len() > SHOWN).then(|| "...".to_owned()));
             warnings.insert(format!(
                 "instructions are not named: found neither code object {} nor a code.json that lists it; \
-                 pass --code-object FILE",
+                 {passed_over}pass --code-object FILE",
                 ids.join(", ")
             ));
         }
@@ -135,6 +148,10 @@ struct State {
     /// Each disassembler's name and release.
     releases: FxHashMap<PathBuf, String>,
     missing_objects: BTreeSet<u64>,
+    /// Waves ran at an address at which no known object was loaded.
+    lacks_an_address: bool,
+    /// Why the user's files did not make up for either.
+    passed_over: BTreeSet<String>,
     warnings: BTreeSet<String>,
 }
 
@@ -290,11 +307,10 @@ impl State {
 
     fn locate_without_image(&mut self, origin: &Origin, object: u64, addresses: &[u64]) -> Vec<Place> {
         let places = self.locate_in_listing(origin, object, addresses);
-        if places.iter().any(|place| place.function.is_none()) {
+        if let Some(index) = places.iter().position(|place| place.function.is_none()) {
+            self.passed_over.extend(self.files.passed_over(origin, Pc { object, address: addresses[index] }));
             if object == 0 {
-                let warning = "instructions are not named: the trace does not say where their code was loaded; \
-                               pass --code-object FILE@ADDRESS";
-                self.warnings.insert(warning.to_owned());
+                self.lacks_an_address = true;
             } else {
                 self.missing_objects.insert(object);
             }

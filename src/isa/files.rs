@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::elf::Image;
 use super::listing::Listing;
 use super::{Origin, bundle};
-use crate::capture::{CodeObject, Source};
+use crate::capture::{CodeObject, Found, Source};
 use crate::sqtt::Pc;
 use crate::{Chip, Error};
 
@@ -56,7 +56,7 @@ impl Files {
             let images = self.images(&object.source).ok()?;
             images.iter().map(|image| image.chip()).reduce(|a, b| a.filter(|_| a == b))?
         });
-        flag.or_else(|| of_objects.find(fits)).or(origin.gpu.chip.filter(fits))
+        of_objects.find(fits).or(origin.gpu.chip.filter(fits)).or(flag)
     }
 
     /// The code object that holds `pc`.
@@ -92,14 +92,10 @@ impl Files {
     fn adopt(&mut self, origin: &Origin, pc: Pc) -> Option<CodeObject> {
         let key = (origin.gpu.process, pc.object);
         if !self.adopted.contains_key(&key) {
-            let starts_function = |image: &Image| {
-                let symbol = image.function_at(pc.address).and_then(|(_, symbol)| symbol);
-                symbol.is_some_and(|symbol| matches!(pc.address - symbol.address, 0 | PRELOAD_BYTES))
-            };
             let mut fitting: Vec<_> = (origin.recording.code_objects.iter())
                 .filter(|object| object.id.is_none())
                 .filter(|object| {
-                    self.image(origin, &object.source).is_some_and(|image| starts_function(&image))
+                    self.image(origin, &object.source).is_some_and(|image| starts_function(&image, pc))
                 })
                 .collect();
             fitting.dedup_by_key(|object| object.source.name().to_owned());
@@ -116,6 +112,30 @@ impl Files {
         self.adopted.get(&key).cloned()
     }
 
+    /// Whether `source` has turned out to be an announced object.
+    pub fn has_adopted(&self, source: &Source) -> bool {
+        self.adopted.values().any(|object| object.source.name() == source.name())
+    }
+
+    /// Why each of the user's files does not hold `pc`, which none does.
+    pub fn passed_over(&mut self, origin: &Origin, pc: Pc) -> Vec<String> {
+        let given = origin.recording.code_objects.iter().filter(|object| object.found == Found::ByUser);
+        let reason = |object: &CodeObject| {
+            // A file that cannot be used at all has a warning of its own.
+            let (name, image) = (object.source.name(), self.image(origin, &object.source)?);
+            match object.id {
+                _ if pc.object == 0 => Some(format!(
+                    "{name}, loaded at {:#x}, has no code where waves ran",
+                    object.load_address?
+                )),
+                Some(id) => Some(format!("{name} is code object {id}, by its name")),
+                None => (!starts_function(&image, pc) && !self.has_adopted(&object.source))
+                    .then(|| format!("{name} has no kernel that starts where waves did")),
+            }
+        };
+        given.filter_map(reason).collect()
+    }
+
     pub fn listing(&mut self, origin: &Origin) -> Option<Arc<Listing>> {
         let source = origin.recording.listing.as_ref()?;
         let opened = self
@@ -127,7 +147,7 @@ impl Files {
 
     /// The image in `source` for the GPU of `origin`.
     fn image(&mut self, origin: &Origin, source: &Source) -> Option<Arc<Image>> {
-        let chip = self.chip_flag.or(origin.gpu.chip);
+        let chip = origin.gpu.chip.or(self.chip_flag);
         let image = self.images(source).and_then(|images| {
             choose(&images, origin, chip).map_err(|cause| Error::unusable(source.name(), cause).to_string())
         });
@@ -144,6 +164,11 @@ impl Files {
         };
         self.images.entry(source.name().to_owned()).or_insert_with(|| open(source, parse)).clone()
     }
+}
+
+fn starts_function(image: &Image, pc: Pc) -> bool {
+    let symbol = image.function_at(pc.address).and_then(|(_, symbol)| symbol);
+    symbol.is_some_and(|symbol| matches!(pc.address - symbol.address, 0 | PRELOAD_BYTES))
 }
 
 fn open<T, U: ?Sized>(source: &Source, parse: impl FnOnce(bytes::Bytes) -> Result<T, String>) -> Opened<U>

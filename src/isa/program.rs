@@ -45,6 +45,7 @@ impl Index<LineId> for Program {
 
 /// A kernel, or a function that one calls.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Function {
     /// The symbol, as it is in the code object.
     pub symbol: Arc<str>,
@@ -62,6 +63,7 @@ pub struct Function {
 
 /// One instruction of the program.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Line {
     /// Its ELF address.
     pub address: u64,
@@ -95,6 +97,7 @@ impl Line {
 
 /// A line of source code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct SourceLocation {
     /// The path of the innermost file.
     pub file: String,
@@ -111,6 +114,7 @@ impl SourceLocation {
 
 /// A cycle in a function's control flow.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Loop {
     /// The line at which each pass starts.
     pub header: LineId,

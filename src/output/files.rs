@@ -59,7 +59,7 @@ impl<'a> Outputs<'a> {
         if path.is_dir() {
             return Err(Error::unusable(
                 path.display(),
-                "is a folder; name a file, or convert into it with -o",
+                "is a folder, but OUTPUT must be a file; to convert several inputs, add -o with a new folder",
             ));
         }
         if path.exists() && !path.is_file() {
@@ -99,13 +99,15 @@ impl<'a> Outputs<'a> {
     /// Gives the files their names, and removes the further parts of the trace that they replace.
     pub fn commit(mut self) -> Result<Vec<PathBuf>> {
         let count = self.files.len();
+        // With no earlier trace of this name, a file that is named like a part is something else.
+        let replaces_a_trace = self.path.metadata().is_ok_and(|metadata| metadata.len() > 0);
         let mut unfinished = unfinished();
         while let Some((file, target)) = self.files.pop() {
             unfinished.remove(&*file);
             file.persist(&target).map_err(|failure| Error::io(&target)(failure.error))?;
         }
         let (mut part, mut last_found) = (count, count);
-        while part < last_found + MOST_MISSING_PARTS {
+        while replaces_a_trace && part < last_found + MOST_MISSING_PARTS {
             part += 1;
             let old = part_path(self.path, part);
             if old.is_file() && is_replaceable(&old)? {

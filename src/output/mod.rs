@@ -38,6 +38,7 @@ pub enum Format {
 
 /// How the packets of a Perfetto trace are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Compression {
     /// Every Perfetto opens it.
     #[default]
@@ -104,7 +105,8 @@ impl Trace {
     ///
     /// The files appear whole or not at all. They replace an earlier trace with all its parts, but
     /// no other file that has content.
-    pub fn write(&self, path: &Path, options: &WriteOptions) -> Result<Written> {
+    pub fn write(&self, path: impl AsRef<Path>, options: &WriteOptions) -> Result<Written> {
+        let path = path.as_ref();
         let Some(mut outputs) = Outputs::new(path)? else {
             let device = std::fs::OpenOptions::new().write(true).open(path).map_err(Error::io(path))?;
             return self.write_to(device, &path.display().to_string(), options);

@@ -8,6 +8,7 @@ use super::{Anchor, Cycles, Instruction, Location, Record, Span, Wave};
 ///
 /// A wave can last as long as the trace, so its instructions come as one [`Run`] in each batch.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Batch {
     /// In stream order.
     pub records: Vec<Record>,
@@ -66,6 +67,7 @@ impl Batch {
 
 /// How a trace was set up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Settings {
     /// The CU or WGP whose instructions are traced.
     pub traced_cu: u8,
@@ -86,6 +88,7 @@ impl Settings {
 
 /// Consecutive instructions of one wave.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Run {
     /// The wave.
     pub wave: Wave,

@@ -173,6 +173,7 @@ pub struct Queue {
 
 /// Where a wave came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Launch {
     /// Its first PC; zero if the trace does not say.
     pub entry: Pc,
@@ -188,6 +189,7 @@ pub struct Launch {
 
 /// A wave whose instructions were traced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Wave {
     /// Counts a stream's traced waves from 0, in the order of their starts.
     pub id: u64,
@@ -297,6 +299,7 @@ impl Change {
 
 /// A kernel launch. Sizes are what was allocated, and so rounded up.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Dispatch {
     /// Counts a stream's dispatches from 0.
     pub index: u32,
@@ -414,6 +417,7 @@ pub struct RealtimeSample {
 
 /// A value that a wave of any CU wrote into the trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ShaderData {
     /// When.
     pub time: Cycles,
@@ -442,6 +446,7 @@ pub struct CounterSample {
 
 /// A memory instruction of the traced SIMD's partner (gfx11 and later).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct OtherSimd {
     /// When it issued.
     pub time: Cycles,
@@ -455,6 +460,7 @@ pub struct OtherSimd {
 
 /// Bytes that were passed over because no GPU writes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Damage {
     /// The clock at that place.
     pub time: Cycles,

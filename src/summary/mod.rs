@@ -5,7 +5,7 @@
 //! ```
 //! use tt2perfetto::{Options, Summary, Trace, capture::Capture};
 //!
-//! let trace = Trace::new(Capture::open("samples/gemm".as_ref())?, &Options::default())?;
+//! let trace = Trace::new(Capture::open("samples/gemm")?, &Options::default())?;
 //! let summary = Summary::of(&trace)?;
 //! let costliest = &summary.dispatches[0].costliest_instructions[0];
 //! assert!(costliest.place.text.starts_with("s_waitcnt"));

@@ -18,7 +18,7 @@ const MOST_NAMED: usize = 3;
 const TOLERATED_STALL_SHARE: f64 = 0.01;
 
 /// Describes one kind of trouble, if a stream has it.
-type Trouble<'a> = &'a dyn Fn(&Facts, &Advice) -> Option<String>;
+type Trouble<'a> = &'a dyn Fn(&Stream, &Facts, &Advice) -> Option<String>;
 
 /// What the user should know about a capture, one line each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,21 +44,32 @@ impl Trace {
         }
         if total(|facts| facts.waves + facts.traced_waves) == 0 {
             let (advice, hint) = (self.advice(&self.streams[0]).no_waves, self.sibling_hint());
-            let file = self.capture.path.display().to_string();
+            if let Some(stream) = self.streams.iter().find(|stream| stream.engine.source.is_cut_off()) {
+                return Err(Error::unusable(
+                    stream.name(),
+                    "is cut off before its first wave; copy it again",
+                ));
+            }
             // The waves may be in a stream that could not be read.
             let unread = self.left_out.first().map(|first| format!("; {first}")).unwrap_or_default();
-            return Err(Error::NoWaves { file, advice: format!("{advice}{hint}{unread}") });
+            // A stream has no end mark, so one that is cut off early looks the same.
+            let advice = format!("{advice}; if instead the file is cut off, copy it again{hint}{unread}");
+            return Err(Error::NoWaves { file: self.subject(), advice });
         }
 
         let mut warnings = [&self.capture.warnings[..], &self.left_out].concat();
         if total(|facts| facts.traced_instructions) == 0 {
             warnings.push(self.no_instructions(facts));
         }
-        let troubles: [Trouble; 5] = [&damaged, &cut_off, &lossy, &stalled, &|facts, _| self.unnamed(facts)];
+        let unused_flags =
+            self.streams.iter().zip(facts).filter_map(|(stream, facts)| self.unused_chip(stream, facts));
+        warnings.extend(BTreeSet::from_iter(unused_flags));
+        let troubles: [Trouble; 6] =
+            [&packed_short, &damaged, &cut_off, &lossy, &stalled, &|_, facts, _| self.unnamed(facts)];
         for trouble in troubles {
             let streams = self.streams.iter().zip(facts);
             let mut found = streams.filter_map(|(stream, facts)| {
-                Some(format!("{}: {}", stream.name(), trouble(facts, self.advice(stream))?))
+                Some(format!("{}: {}", stream.name(), trouble(stream, facts, self.advice(stream))?))
             });
             warnings.extend(found.by_ref().take(MOST_NAMED));
             if let more @ 1.. = found.count() {
@@ -73,17 +84,42 @@ impl Trace {
         if self.recording(stream).by_tinygrad { &advice::TINYGRAD } else { &advice::ROCPROFV3 }
     }
 
+    fn unused_chip(&self, stream: &Stream, facts: &Facts) -> Option<String> {
+        let flag = self.options.chip?;
+        match self.chip(stream, facts) {
+            Some(chip) => {
+                (chip != flag).then(|| format!("--gpu {flag} is not used: the capture is from a {chip}"))
+            }
+            None => Some(format!("--gpu {flag} is not used: the trace is from a {} GPU", facts.family)),
+        }
+    }
+
+    fn no_code(&self, stream: &Stream) -> &'static str {
+        if self.refused_nearby_code {
+            "the code objects beside the trace could not be shown to be those that ran, so instructions are \
+             named by category; pass the right one with --code-object"
+        } else if self.recording(stream).by_rocprofv2 {
+            "no code was found, so instructions are named by category; rocprofv2's code.json has no addresses \
+             and cannot serve: keep *_kernel.txt and the code objects that it lists beside the trace, or pass \
+             --code-object FILE@ADDRESS"
+        } else {
+            "no code was found, so instructions are named by category; keep the code objects (*.out) or \
+             ui_output_* beside the trace, or pass --code-object"
+        }
+    }
+
     fn notes(&self, facts: &[Facts]) -> Vec<String> {
         let streams = || self.streams.iter().zip(facts);
         let lacks_code =
-            |(stream, facts): (&Stream, &Facts)| facts.instructions > 0 && self.code_of(stream).is_none();
+            |&(stream, facts): &(&Stream, &Facts)| facts.instructions > 0 && self.code_of(stream).is_none();
         let lacks_chip = |facts: &Facts| facts.dispatches.iter().any(|it| it.dispatch.lds_bytes.is_none());
         let began_early = |facts: &Facts| facts.missed_a_start && facts.unnamed > 0 && !facts.has_gaps();
         let assumed = self.assumptions;
         let notes = [
-            (self.code.is_some() && streams().any(lacks_code)).then_some(
-                "no code was found, so instructions are named by category; keep the code objects (*.out) or \
-                 ui_output_* beside the trace, or pass --code-object",
+            streams().find(lacks_code).filter(|_| self.code.is_some()).map(|(stream, _)| self.no_code(stream)),
+            self.capture.has_stray_streams().then_some(
+                "the names of some streams do not say which belong together, so each counts as a GPU of its own; \
+                 name the engines of one dispatch NAME_se0.att, NAME_se1.att and so on",
             ),
             facts.iter().any(began_early).then_some(
                 "some waves began before the trace did, so their instructions are not named; \
@@ -106,7 +142,7 @@ impl Trace {
     }
 
     fn no_instructions(&self, facts: &[Facts]) -> String {
-        let path = self.capture.path.display();
+        let path = self.subject();
         let busy = || facts.iter().flat_map(Facts::busy_simds);
         let index = facts.iter().position(|facts| facts.waves > 0).unwrap_or(0);
         let (Facts { family, settings, .. }, advice) = (&facts[index], self.advice(&self.streams[index]));
@@ -150,7 +186,11 @@ impl Trace {
         let cause = match found.map(|category| category.name()) {
             Some(found) => format!(
                 "at cycle {time} the trace has {found} where the code has `{text}` ({address:#x} of {code}){}",
-                if facts.has_gaps() { "" } else { "; is that from another build?" }
+                if facts.has_gaps() {
+                    ""
+                } else {
+                    "; if that is from another build, the names before this place may be wrong too"
+                }
             ),
             None => format!("the code cannot be read after `{text}`, at {address:#x} of {code}"),
         };
@@ -186,7 +226,41 @@ impl Trace {
             .map(|field| Numbers::from_iter(traced().map(field).map(u64::from)));
         let traced = if slots.is_empty() { String::new() } else { format!("; SIMDs {simds}; slots {slots}") };
         let file = self.capture.path.display().to_string();
-        Error::NothingSelected { file, inventory: format!("{subject} has {inventory}{traced}") }
+        let cause = self.hidden_cause(facts).map(|cause| cause + "; ").unwrap_or_default();
+        Error::NothingSelected { file, inventory: format!("{cause}{subject} has {inventory}{traced}") }
+    }
+
+    /// What leaves out all instructions, where the inventory would seem to say that some match.
+    fn hidden_cause(&self, facts: &[Facts]) -> Option<String> {
+        let (stream, selection) = (self.streams.first()?, &self.options.selection);
+        if selection.from.or(selection.to).is_some()
+            && let Some((first, last)) = self.starts_without_window()
+        {
+            return Some(format!(
+                "no instruction starts in that window: the first starts at {first}, and the last at {last}"
+            ));
+        }
+        let is_there = facts.iter().flat_map(|facts| &facts.dispatches).any(|launched| launched.selected);
+        (is_there && selection.simds.is_none() && selection.slots.is_none()).then(|| {
+            format!(
+                "what is selected ran, but left no instructions on the traced unit ({})",
+                self.advice(stream).other_cu
+            )
+        })
+    }
+
+    /// The timestamps of the first and the last instruction that the rest of the selection has.
+    fn starts_without_window(&self) -> Option<(i64, i64)> {
+        let selection = Selection { from: None, to: None, ..self.options.selection.clone() };
+        let trace = Trace::new(self.capture.clone(), &Options { selection, ..self.options.clone() }).ok()?;
+        let (mut first, mut last) = (i64::MAX, i64::MIN);
+        let read = trace.read(|stream, batch, _| {
+            for time in batch.instructions.iter().map(|instruction| stream.ruler.timestamp(instruction.time))
+            {
+                (first, last) = (first.min(time), last.max(time));
+            }
+        });
+        (read.is_ok() && first <= last).then_some((first, last))
     }
 
     fn inventory(&self) -> String {
@@ -218,7 +292,12 @@ fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn damaged(facts: &Facts, _: &Advice) -> Option<String> {
+fn packed_short(stream: &Stream, _: &Facts, _: &Advice) -> Option<String> {
+    let warning = "the compressed file is cut off, so only what unpacks is used; copy it again";
+    stream.engine.source.is_cut_off().then(|| warning.to_owned())
+}
+
+fn damaged(_: &Stream, facts: &Facts, _: &Advice) -> Option<String> {
     let (first, bytes) = (facts.first_damage?, counted(facts.damaged_bytes as u64, "damaged byte"));
     Some(format!(
         "passed over {bytes}, from offset {} (cycle {}) on; after that, times may be off and instructions \
@@ -227,7 +306,7 @@ fn damaged(facts: &Facts, _: &Advice) -> Option<String> {
     ))
 }
 
-fn cut_off(facts: &Facts, advice: &Advice) -> Option<String> {
+fn cut_off(_: &Stream, facts: &Facts, advice: &Advice) -> Option<String> {
     let waves = Some(facts.cut_off_waves.max(facts.unended_waves)).filter(|&waves| waves > 0)?;
     let waves = counted(waves, "wave");
     Some(format!(
@@ -236,7 +315,7 @@ fn cut_off(facts: &Facts, advice: &Advice) -> Option<String> {
     ))
 }
 
-fn lossy(facts: &Facts, advice: &Advice) -> Option<String> {
+fn lossy(_: &Stream, facts: &Facts, advice: &Advice) -> Option<String> {
     let places = counted(Some(facts.losses).filter(|&losses| losses > 0)?, "place");
     Some(format!(
         "the hardware lost packets in {places}, so some instructions are missing and those after them are \
@@ -245,7 +324,7 @@ fn lossy(facts: &Facts, advice: &Advice) -> Option<String> {
     ))
 }
 
-fn stalled(facts: &Facts, advice: &Advice) -> Option<String> {
+fn stalled(_: &Stream, facts: &Facts, advice: &Advice) -> Option<String> {
     let share = facts.trace_stall_cycles as f64 / facts.clock.max(1) as f64;
     (share > TOLERATED_STALL_SHARE).then(|| {
         format!("tracing held up the shaders for {:.0}% of the time; {}", 100.0 * share, advice.fewer_tokens)

@@ -4,6 +4,7 @@ mod advice;
 mod diagnosis;
 mod facts;
 mod filter;
+mod nearby;
 mod placement;
 mod reader;
 mod ruler;
@@ -66,6 +67,8 @@ pub struct Trace {
     streams: Vec<Stream>,
     /// The streams that could not be read.
     left_out: Vec<String>,
+    /// Code objects lay beside a recording that has no other code, but were not shown to have run.
+    refused_nearby_code: bool,
     /// Keeps a lone compressed stream unpacked between passes.
     _unpacked: Option<Bytes>,
     bytes_read: AtomicU64,
@@ -104,7 +107,12 @@ impl Stream {
 impl Trace {
     /// Selects the streams of `capture` and lines them up. If there are several, or real time is
     /// asked for, that takes a quick pass over each.
-    pub fn new(capture: Capture, options: &Options) -> Result<Self> {
+    pub fn new(mut capture: Capture, options: &Options) -> Result<Self> {
+        let refused_nearby_code = nearby::keep_proven_code(&mut capture, options)?;
+        Ok(Self { refused_nearby_code, ..Self::with_trusted_code(capture, options)? })
+    }
+
+    fn with_trusted_code(capture: Capture, options: &Options) -> Result<Self> {
         let streams = selected_streams(&capture, &options.selection);
         let mut trace = Self {
             code: (!options.no_isa).then(|| Code::new(options.chip)),
@@ -114,6 +122,7 @@ impl Trace {
             assumptions: Assumptions::default(),
             streams,
             left_out: Vec::new(),
+            refused_nearby_code: false,
             bytes_read: AtomicU64::new(0),
         };
         if trace.streams.len() > 1 || options.time == Time::Real {
@@ -201,11 +210,19 @@ impl Trace {
     pub(crate) fn chip(&self, stream: &Stream, facts: &Facts) -> Option<Chip> {
         match &self.code {
             Some(code) => code.chip(&self.origin(stream, facts)),
-            None => [self.options.chip, self.gpu(stream).chip]
+            None => [self.gpu(stream).chip, self.options.chip]
                 .into_iter()
                 .flatten()
                 .find(|chip| chip.family() == Some(facts.family)),
         }
+    }
+
+    /// Names it in messages. A capture that goes by its first stream goes by the first selected one.
+    fn subject(&self) -> String {
+        let path = self.capture.path.display().to_string();
+        let recordings = self.capture.gpus.iter().flat_map(|gpu| &gpu.recordings);
+        let is_a_stream = recordings.flat_map(|it| &it.engines).any(|engine| engine.source.name() == path);
+        self.streams.first().filter(|_| is_a_stream).map_or(path, |first| first.name().to_owned())
     }
 
     /// One dead stream costs a warning, unless no other is left.
@@ -227,12 +244,13 @@ impl Trace {
     }
 
     fn place(&mut self) -> Result<()> {
+        let subject = self.subject();
         for streams in self.streams.chunk_by_mut(|one, next| one.gpu == next.gpu) {
             let surveys: Vec<_> = streams.iter().filter_map(|stream| stream.survey.clone()).collect();
             let mhz = [self.options.clock_mhz, self.capture.gpus[streams[0].gpu].top_clock_mhz];
             placement::place(streams, &surveys, self.options.time, mhz, &mut self.assumptions).map_err(|_| {
                 let cause = "has no realtime samples to give the clock rate; pass --clock-mhz, or use --time cycles";
-                Error::unusable(self.capture.path.display(), cause)
+                Error::unusable(&subject, cause)
             })?;
         }
         Ok(())

@@ -33,6 +33,7 @@ pub struct Selection {
 impl Selection {
     /// The engines that may hold something selected, as far as that shows without reading them.
     /// Each comes with the indices of its GPU and its recording.
+    #[doc(hidden)]
     pub fn engines_of<'a>(&self, capture: &'a Capture) -> impl Iterator<Item = (usize, usize, &'a Engine)> {
         capture.gpus.iter().enumerate().flat_map(move |(gpu_index, gpu)| {
             gpu.recordings.iter().enumerate().flat_map(move |(index, recording)| {
@@ -44,11 +45,13 @@ impl Selection {
     }
 
     /// Whether `share` has such an engine.
+    #[doc(hidden)]
     pub fn may_match(&self, share: &Share) -> bool {
         self.engines_of(&share.capture).any(|(_, _, engine)| self.may_hold(share.dispatches.clone(), engine))
     }
 
     /// `capture` with only those engines. It fails if there are none.
+    #[doc(hidden)]
     pub fn narrow(&self, mut capture: Capture) -> Result<Capture> {
         for gpu in &mut capture.gpus {
             for index in 0..gpu.recordings.len() {

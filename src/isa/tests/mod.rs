@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::objdump::Objdump;
 use super::{Code, Origin, Place, Program};
-use crate::capture::{Capture, CodeObject, Gpu, Source};
+use crate::capture::{Capture, CodeObject, Found, Gpu, Source};
 use crate::sqtt::{Family, Pc};
 
 fn variable(name: &str) -> PathBuf {
@@ -71,7 +71,7 @@ impl Sample {
 }
 
 fn object(name: &str, bytes: Vec<u8>, id: Option<u64>, load_address: Option<u64>) -> CodeObject {
-    CodeObject { id, load_address, source: Source::memory(name, bytes) }
+    CodeObject { found: Found::ByProfiler, id, load_address, source: Source::memory(name, bytes) }
 }
 
 /// Code object, address, text and source.
