@@ -95,11 +95,11 @@ impl Tree {
     }
 
     fn open(&self, name: &str) -> Capture {
-        Capture::open(&self.path(name)).unwrap()
+        Capture::open(self.path(name)).unwrap()
     }
 
     fn refusal(&self, name: &str) -> String {
-        Capture::open(&self.path(name)).unwrap_err().to_string()
+        Capture::open(self.path(name)).unwrap_err().to_string()
     }
 }
 

@@ -15,7 +15,7 @@ fn for_each_recording(select: impl Fn(&str) -> bool, mut check: impl FnMut(&str,
         let family = name.split('-').next().unwrap().parse::<crate::Chip>().unwrap().family().unwrap();
         let pickle = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "pkl");
         let input = entry.path().read_dir().unwrap().flatten().map(|file| file.path()).find(pickle);
-        for gpu in &Capture::open(&input.unwrap_or(entry.path())).unwrap().gpus {
+        for gpu in &Capture::open(input.unwrap_or(entry.path())).unwrap().gpus {
             for recording in &gpu.recordings {
                 check(&name, Origin { gpu, recording, family, wave64: false });
             }
