@@ -84,9 +84,12 @@ fn the_chip_is_the_first_of_the_right_family() {
     let chip = |sample: &Sample, flag: &str| {
         Code::new(flag.parse().ok()).chip(&sample.origin()).unwrap().to_string()
     };
-    assert_eq!(chip(&sample, "gfx942"), "gfx942");
+    assert_eq!(chip(&sample, "gfx942"), "gfx950");
     assert_eq!(chip(&sample, "gfx1100"), "gfx950");
-    assert_eq!(chip(&sample.with_objects([]), ""), "gfx90a");
+    let mut sample = sample.with_objects([]);
+    assert_eq!(chip(&sample, "gfx942"), "gfx90a");
+    sample.gpu.chip = None;
+    assert_eq!(chip(&sample, "gfx942"), "gfx942");
 }
 
 #[test]
