@@ -35,24 +35,38 @@ fn write(trace: &Trace, format: Format, max_slices: u64) -> Written {
     trace.write(&folder.path().join("out"), &options).unwrap()
 }
 
-/// Each token of such a stretch had the rest looked through again, which would take hours here.
+/// The end of a wave in slot 15, or the header of another family, again and again.
+fn impossible_tokens(family: Family, bytes: usize) -> Vec<u8> {
+    (if family == Family::Gfx9 { [0x06, 0x3c] } else { [0x11, 0x11] }).repeat(bytes / 2)
+}
+
+/// The length of each piece of damage in `tail`, which comes while a wave runs.
+fn damage_in(family: Family, tail: &[u8]) -> Vec<usize> {
+    let bytes = [&launched(family).wave_start(Location::slot(0)).finish(), tail].concat();
+    let (mut decoder, mut batch, mut lengths) = (Decoder::new(&bytes).unwrap(), Batch::default(), Vec::new());
+    while decoder.next_batch(&mut batch).unwrap() {
+        for record in &batch.records {
+            let Record::Damage(damage) = record else { continue };
+            lengths.push(damage.bytes);
+        }
+    }
+    lengths
+}
+
+/// Each token of such a stretch had the rest looked through again, which would take many minutes here.
 #[test]
 fn a_megabyte_of_impossible_tokens_is_one_piece_of_damage() {
-    const LENGTH: usize = 1 << 20;
     for family in FAMILIES {
-        // The end of a wave in slot 15, or the header of another family.
-        let token = if family == Family::Gfx9 { [0x06, 0x3c] } else { [0x11, 0x11] };
-        let bytes = [launched(family).finish(), token.repeat(LENGTH / 2)].concat();
-        let (mut decoder, mut batch) = (Decoder::new(&bytes).unwrap(), Batch::default());
-        let mut records = Vec::new();
-        while decoder.next_batch(&mut batch).unwrap() {
-            records.append(&mut batch.records);
-        }
-        records.retain(|record| matches!(record, Record::Damage(_)));
-        assert!(
-            matches!(records[..], [Record::Damage(it)] if it.bytes > LENGTH - 16),
-            "{family}: {records:?}"
-        );
+        assert_eq!(damage_in(family, &impossible_tokens(family, 1 << 20)), [1 << 20], "{family}");
+    }
+}
+
+#[test]
+fn zeros_in_the_middle_of_noise_are_part_of_it() {
+    for family in FAMILIES {
+        let noise = impossible_tokens(family, 1024);
+        let lengths = damage_in(family, &[&noise[..], &[0; 1024], &noise].concat());
+        assert_eq!(lengths, [3072], "{family}");
     }
 }
 

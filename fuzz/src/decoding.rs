@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use tt2perfetto::sqtt::{Batch, Decoder, Family, Instruction, Options, Run, Then};
+use tt2perfetto::sqtt::{Batch, Decoder, Family, Instruction, Options, Record, Run, Then};
 
 /// The instructions of each wave, by its id, as far as the options must not change them.
 pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>> {
     let (mut decoder, mut batch) = (Decoder::with_options(bytes, options).unwrap(), Batch::default());
     let (mut waves, mut latest_runs) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-    let (mut settled, mut offset, mut items) = (0, 0, 0);
+    let (mut settled, mut offset, mut damaged_until, mut items) = (0, 0, 0, 0);
     let is_gfx9 = decoder.family() == Family::Gfx9;
     loop {
         match decoder.next_batch(&mut batch) {
@@ -31,6 +31,11 @@ pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>>
             // Whether a gfx9 stream's first replay stretches a much earlier instruction depends on the batches.
             let firm = |&it| if is_gfx9 { Instruction { stall: 0, duration: 0, ..it } } else { it };
             waves.entry(run.wave.id).or_default().extend(instructions.iter().map(firm));
+        }
+        for record in &batch.records {
+            let Record::Damage(damage) = record else { continue };
+            let before = std::mem::replace(&mut damaged_until, damage.offset + damage.bytes);
+            assert!((before..=bytes.len()).contains(&damaged_until), "{damage:?} after {before}");
         }
         assert!((offset..=bytes.len()).contains(&batch.offset));
         (settled, offset) = (batch.settled.max(settled), batch.offset);

@@ -162,7 +162,8 @@ impl<'a> Decoder<'a> {
             Stream::Gfx9(stream) => stream.read(&mut self.engine, bytes),
             Stream::Rdna(stream) => stream.read(&mut self.engine, bytes),
         };
-        if let Some(zeros) = zeros.filter(|_| self.engine.has_residents()) {
+        // Zeros that were passed over with the noise around them have been reported with it.
+        if let Some(zeros) = zeros.filter(|zeros| reached.offset < zeros.end && self.engine.has_residents()) {
             self.engine.lossy = true;
             self.engine.damage(reached.clock, zeros.start, zeros.end, false);
         }
