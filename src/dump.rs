@@ -9,10 +9,10 @@ use crate::sqtt::{
 };
 use crate::{Chip, Error, Result};
 
-/// Prints every record of every stream. `chip` overrides the one that the capture names.
+/// Prints every record of every stream. `chip` serves if the capture names none.
 pub fn records(capture: &Capture, chip: Option<Chip>, out: &mut impl Write) -> Result<()> {
     for_each_stream(capture, out, |text, gpu, engine, stream| {
-        let (chip, traced_cu) = (chip.or(gpu.chip), engine.traced_cu);
+        let (chip, traced_cu) = (gpu.chip.or(chip), engine.traced_cu);
         let options = Options { chip, traced_cu, states: true, ..Options::default() };
         let mut decoder = Decoder::with_options(stream, options).map_err(refused(engine))?;
         let (mut batch, mut settings) = (Batch::default(), None);

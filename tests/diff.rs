@@ -10,7 +10,7 @@ use tt2perfetto::{Diff, Options, Summary, Trace};
 fn summary(name: &str, no_isa: bool) -> Summary {
     let mut options = Options::default();
     options.no_isa = no_isa;
-    Summary::of(&Trace::new(Capture::open(&sample(name)).unwrap(), &options).unwrap()).unwrap()
+    Summary::of(&Trace::new(Capture::open(sample(name)).unwrap(), &options).unwrap()).unwrap()
 }
 
 fn diff(before: &str, after: &str) -> Diff {
@@ -102,7 +102,7 @@ fn without_code_only_causes_are_compared() {
 
 #[test]
 fn a_chip_that_is_not_known_is_no_other_chip() {
-    let mut capture = Capture::open(&sample("gemm")).unwrap();
+    let mut capture = Capture::open(sample("gemm")).unwrap();
     capture.gpus[0].chip = None;
     let mut options = Options::default();
     options.no_isa = true;

@@ -83,7 +83,7 @@ fn every_instruction_and_state_of_a_sample_is_printed_with_its_wave() {
 
 #[test]
 fn the_chip_and_the_traced_cu_come_from_the_capture() {
-    let mut capture = Capture::open(&support::sample("gemm")).unwrap();
+    let mut capture = Capture::open(support::sample("gemm")).unwrap();
     let lds =
         |chip| lines_of("dispatch", &records(&capture, chip)).next().unwrap()[10].parse::<u32>().unwrap();
     assert_eq!(lds(None) * 512, lds(Some(Chip::GFX942)) * 1280);

@@ -32,7 +32,7 @@ fn trace(stream: &Stream, listing: Value) -> Trace {
 fn write(trace: &Trace, format: Format, max_slices: u64) -> Written {
     let (folder, mut options) = (tempfile::tempdir().unwrap(), WriteOptions::default());
     (options.format, options.max_slices) = (format, max_slices);
-    trace.write(&folder.path().join("out"), &options).unwrap()
+    trace.write(folder.path().join("out"), &options).unwrap()
 }
 
 /// The end of a wave in slot 15, or the header of another family, again and again.

@@ -27,7 +27,7 @@ impl Converted {
         (write_options.format, write_options.max_slices) = (format, max_slices);
         let (trace, folder) =
             (Trace::new(Capture::open(input).unwrap(), &options).unwrap(), TempDir::new().unwrap());
-        let written = trace.write(&folder.path().join("out"), &write_options).unwrap();
+        let written = trace.write(folder.path().join("out"), &write_options).unwrap();
         Self { trace, written, _folder: folder }
     }
 

@@ -67,7 +67,7 @@ fn convert(
 ) -> tt2perfetto::Result<(Written, Vec<Slice>)> {
     let (folder, mut write_options) = (TempDir::new().unwrap(), WriteOptions::default());
     (write_options.format, write_options.max_slices) = (Format::Chrome, max_slices);
-    let written = Trace::new(capture, options)?.write(&folder.path().join("out.json"), &write_options);
+    let written = Trace::new(capture, options)?.write(folder.path().join("out.json"), &write_options);
     if written.is_err() {
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
@@ -88,8 +88,7 @@ fn counter(capture: Capture, options: &Options, name: &str) -> Vec<f64> {
 
 /// A sample with its code, but with other bytes in its first stream.
 fn sample_with(name: &str, change: impl FnOnce(&mut Vec<u8>)) -> Capture {
-    let (mut capture, path) =
-        (Capture::open(&sample(name)).unwrap(), &files_ending(&sample(name), ".att")[0]);
+    let (mut capture, path) = (Capture::open(sample(name)).unwrap(), &files_ending(&sample(name), ".att")[0]);
     let mut bytes = std::fs::read(path).unwrap();
     change(&mut bytes);
     let engines = &mut capture.gpus[0].recordings[0].engines;
@@ -165,7 +164,7 @@ fn damage_is_drawn_with_the_instructions_that_it_leaves_unnamed() {
 fn parts_have_the_instructions_of_the_whole() {
     let instructions = |max_slices| {
         let (written, slices) =
-            convert(Capture::open(&sample("gemm")).unwrap(), &Options::default(), max_slices).unwrap();
+            convert(Capture::open(sample("gemm")).unwrap(), &Options::default(), max_slices).unwrap();
         assert_eq!(written.diagnosis.warnings, [""; 0]);
         let mut found: Vec<_> =
             slices.into_iter().filter(Slice::is_instruction).map(|it| (it.start, it.end, it.name)).collect();
@@ -179,20 +178,20 @@ fn parts_have_the_instructions_of_the_whole() {
 #[test]
 fn a_trace_replaces_all_parts_of_the_one_before_and_nothing_else() {
     let (folder, mut options) = (TempDir::new().unwrap(), WriteOptions::default());
-    let trace = Trace::new(Capture::open(&sample("gemm")).unwrap(), &Options::default()).unwrap();
+    let trace = Trace::new(Capture::open(sample("gemm")).unwrap(), &Options::default()).unwrap();
     let path = |name: &str| folder.path().join(name);
     options.max_slices = 5000;
-    assert!(trace.write(&path("out.pftrace"), &options).unwrap().files.contains(&path("out.part5.pftrace")));
+    assert!(trace.write(path("out.pftrace"), &options).unwrap().files.contains(&path("out.part5.pftrace")));
     std::fs::remove_file(path("out.part2.pftrace")).unwrap();
     std::fs::write(path("out.part3.pftrace"), "notes").unwrap();
 
     let before = std::fs::read(path("out.pftrace")).unwrap();
     assert!(
-        trace.write(&path("out.pftrace"), &options).unwrap_err().to_string().contains("out.part3.pftrace")
+        trace.write(path("out.pftrace"), &options).unwrap_err().to_string().contains("out.part3.pftrace")
     );
     assert_eq!(std::fs::read(path("out.pftrace")).unwrap(), before);
 
-    trace.write(&path("out.pftrace"), &WriteOptions::default()).unwrap();
+    trace.write(path("out.pftrace"), &WriteOptions::default()).unwrap();
     assert_eq!(files_ending(folder.path(), "")[1..], [path("out.part3.pftrace"), path("out.pftrace")]);
 }
 
@@ -200,7 +199,7 @@ fn a_trace_replaces_all_parts_of_the_one_before_and_nothing_else() {
 fn a_selection_in_time_draws_nothing_outside_it() {
     let mut options = Options::default();
     (options.selection.from, options.selection.to) = (Some(9000), Some(12_000));
-    let (_, slices) = convert(Capture::open(&sample("gemm")).unwrap(), &options, 0).unwrap();
+    let (_, slices) = convert(Capture::open(sample("gemm")).unwrap(), &options, 0).unwrap();
     let rests = Vec::from_iter(slices.iter().filter(|it| it.name.starts_with("rest of s_waitcnt")));
     assert!(!rests.is_empty() && rests.iter().all(|it| (it.start, it.depth) == (9000, 1)));
     let mut first_passes = slices.iter().filter(|it| it.category == "loop" && it.start == 9000);
@@ -252,7 +251,7 @@ fn a_matrix_overview_that_lacks_some_work_says_so() {
         ["Overview: matrix pipe", "Overview: matrix pipe (at least)"]
             .map(|name| !counter(capture.clone(), options, name).is_empty())
     };
-    let (whole, mut options) = (Capture::open(&sample("gemm")).unwrap(), Options::default());
+    let (whole, mut options) = (Capture::open(sample("gemm")).unwrap(), Options::default());
     assert_eq!(rows(whole.clone(), &options), [true, false]);
     assert_eq!(rows(damaged_gemm(), &options), [false, true]);
 
