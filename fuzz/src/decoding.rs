@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use tt2perfetto::sqtt::{Batch, Decoder, Family, Instruction, Options, Record, Run, Then};
+use tt2perfetto::sqtt::{Batch, Category, Cycles, Decoder, Family, Instruction, Options, Record, Run, Then};
 
 /// The instructions of each wave, by its id, as far as the options must not change them.
-pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>> {
+pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<(Category, Cycles)>> {
     let (mut decoder, mut batch) = (Decoder::with_options(bytes, options).unwrap(), Batch::default());
     let (mut waves, mut latest_runs) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     let (mut settled, mut offset, mut damaged_until, mut items) = (0, 0, 0, 0);
@@ -28,8 +28,8 @@ pub fn decode(bytes: &[u8], options: Options) -> BTreeMap<u64, Vec<Instruction>>
                 assert!(!run.first || before.and_then(|it| it.end()) <= Some(run.wave.begin), "{run:?}");
                 assert!(instructions.iter().all(|it| it.issue() >= settled), "{run:?} before {settled}");
             }
-            // Whether a gfx9 stream's first replay stretches a much earlier instruction depends on the batches.
-            let firm = |&it| if is_gfx9 { Instruction { stall: 0, duration: 0, ..it } } else { it };
+            // Stalls can depend on the batches: with a gfx9 stream's first replay, or two instructions in a cycle.
+            let firm = |it: &Instruction| (it.category, if is_gfx9 { it.time } else { it.issue() });
             waves.entry(run.wave.id).or_default().extend(instructions.iter().map(firm));
         }
         for record in &batch.records {
