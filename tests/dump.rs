@@ -84,10 +84,13 @@ fn every_instruction_and_state_of_a_sample_is_printed_with_its_wave() {
 #[test]
 fn the_chip_and_the_traced_cu_come_from_the_capture() {
     let mut capture = Capture::open(support::sample("gemm")).unwrap();
-    let lds =
-        |chip| lines_of("dispatch", &records(&capture, chip)).next().unwrap()[10].parse::<u32>().unwrap();
-    assert_eq!(lds(None) * 512, lds(Some(Chip::GFX942)) * 1280);
-    assert!(lds(None) > 0);
+    let lds = |capture: &Capture, chip| {
+        lines_of("dispatch", &records(capture, chip)).next().unwrap()[10].parse::<u32>().unwrap()
+    };
+    let own = lds(&capture, None);
+    assert!(own > 0 && lds(&capture, Some(Chip::GFX942)) == own);
+    capture.gpus[0].chip = None;
+    assert_eq!(lds(&capture, Some(Chip::GFX942)) * 1280, own * 512);
 
     capture.gpus[0].recordings[0].engines[1].traced_cu = Some(9);
     let text = records(&capture, None);
