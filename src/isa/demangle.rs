@@ -1,7 +1,9 @@
 //! Readable names for C++ symbols.
 
-use std::fmt;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{LazyLock, mpsc};
+use std::time::Duration;
+use std::{fmt, thread};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use regex::Regex;
@@ -11,6 +13,9 @@ const MAX_NAME_BYTES: usize = 1 << 16;
 
 /// The templates of PyTorch and Composable Kernel nest deeper than the demangler's default.
 const MAX_DEPTH: u32 = 256;
+
+/// The longest real names take milliseconds.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Turn the demangler's spelling into that of GNU's, which rocprofv3 uses.
 static RESPELLINGS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
@@ -27,15 +32,26 @@ static RESPELLINGS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
 /// The name that `symbol` stands for, or `symbol` itself if it is not mangled. The `.kd` of a
 /// kernel descriptor is dropped.
 pub(crate) fn demangle(symbol: &str) -> String {
+    static IS_STUCK: AtomicBool = AtomicBool::new(false);
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
-    expand(symbol).unwrap_or_else(|| symbol.to_owned())
+    expand_in_time(symbol, PATIENCE, &IS_STUCK).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// A damaged symbol can make the demangler backtrack for years, and it cannot be stopped. So it gets
+/// a thread, and once one is stuck no other is started.
+fn expand_in_time(symbol: &str, patience: Duration, is_stuck: &AtomicBool) -> Option<String> {
+    // The demangler also takes bare types, and would call a kernel `f` "float".
+    if !symbol.starts_with("_Z") || is_stuck.load(Relaxed) {
+        return None;
+    }
+    let ((sender, receiver), symbol) = (mpsc::channel(), symbol.to_owned());
+    thread::Builder::new().stack_size(8 << 20).spawn(move || sender.send(expand(&symbol))).ok()?;
+    let outcome = receiver.recv_timeout(patience);
+    is_stuck.fetch_or(outcome == Err(mpsc::RecvTimeoutError::Timeout), Relaxed);
+    outcome.ok()?
 }
 
 fn expand(symbol: &str) -> Option<String> {
-    // The demangler also takes bare types, and would call a kernel `f` "float".
-    if !symbol.starts_with("_Z") {
-        return None;
-    }
     let parsed =
         Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(MAX_DEPTH)).ok()?;
     let print = |options: DemangleOptions| {
@@ -75,6 +91,13 @@ mod tests {
         assert_eq!(demangle("gemm.kd"), "gemm");
         assert_eq!(demangle("f"), "f");
         assert_eq!(demangle("_Z9short"), "_Z9short");
+    }
+
+    #[test]
+    fn a_symbol_that_takes_for_ever_is_given_up() {
+        let (symbol, is_stuck) = (format!("_Z3add{}", "IiinL1EIi".repeat(24)), AtomicBool::new(false));
+        assert_eq!(expand_in_time(&symbol, Duration::from_millis(300), &is_stuck), None);
+        assert_eq!(expand_in_time("_Z1fv", PATIENCE, &is_stuck), None);
     }
 
     #[test]

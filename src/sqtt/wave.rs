@@ -110,6 +110,10 @@ impl OpenWave {
     }
 
     fn hand_over_all(&mut self, then: Then, batch: &mut Batch) {
+        // A trap can point an anchor past a placeholder that is later dropped.
+        for anchor in &mut self.anchors {
+            anchor.position = anchor.position.min(self.instructions.len());
+        }
         self.hand_over([self.instructions.len(), self.anchors.len(), self.spans.len()], then, batch);
     }
 
@@ -135,4 +139,17 @@ fn move_front<T: Copy>(from: &mut Vec<T>, count: usize, to: &mut Vec<T>) -> std:
         from.drain(..count);
     }
     start..to.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_anchor_lies_beyond_the_end_of_its_wave() {
+        let (mut open, mut batch) = (OpenWave::default(), Batch::default());
+        open.add_anchor(2, None);
+        open.finish(0, &mut batch);
+        assert_eq!(batch.anchors, [Anchor { position: 0, pc: None }]);
+    }
 }
