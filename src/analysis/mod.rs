@@ -33,7 +33,7 @@ pub(crate) struct Findings {
     /// By [`Location::slot_index`]: a bit for each counter that its [`Batch::in_progress`] released from.
     pub released_before: Vec<u16>,
     /// Memory instructions of this batch that a wait of a later one may release.
-    pub in_flight: Vec<(Location, Counter, Load)>,
+    pub in_flight: Vec<(Counter, Load)>,
     pub last_arrivals: Vec<LastArrival>,
     /// In order of time for each SIMD, as are the loops. Both trail the instructions by a batch or so.
     pub pipe: Vec<PipeUse>,
@@ -207,10 +207,7 @@ impl Analysis {
             Some(end) => {
                 nest.leave_all(run, end, run.wave.clipped || matches!(run.then, Then::CutOff { .. }), pipe)
             }
-            None => {
-                let recent = in_flight.since(self.seen).map(|(counter, load)| (location, counter, load));
-                self.findings.in_flight.extend(recent);
-            }
+            None => self.findings.in_flight.extend(in_flight.since(self.seen)),
         }
     }
 

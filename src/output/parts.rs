@@ -36,8 +36,9 @@ pub(super) fn deal(
     for streams in recordings {
         dealer.make_room(streams.clone().map(size).sum());
         for stream in streams {
-            dealer.make_room(size(stream));
-            dealer.add(stream, &pieces[stream], size(stream));
+            let slices = size(stream);
+            dealer.make_room(slices);
+            dealer.add(stream, &pieces[stream], slices);
         }
     }
     dealer.parts

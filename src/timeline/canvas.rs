@@ -96,7 +96,7 @@ impl Canvas {
 
     /// Moves the track's cursor up to `time`, and gives where it then is.
     #[inline]
-    pub fn advance(&mut self, track: Track, time: Cycles) -> Cycles {
+    fn advance(&mut self, track: Track, time: Cycles) -> Cycles {
         let state = self.state(track);
         (state.track, state.cursor) = (Some(track), state.cursor.max(time));
         state.cursor
@@ -152,6 +152,15 @@ impl Canvas {
     pub fn slice(&mut self, track: Track, times: Range<Cycles>, label: Label) {
         self.open(Phase::Begin, track, times.start, label, &[]);
         self.close(track, times.end, &[]);
+    }
+
+    /// Keeps one slice going from the first call to the latest, so that a collapsed row is not blank.
+    pub fn extend_group(&mut self, track: Track, time: Cycles, name: &str) {
+        if self.depth(track) == 0 {
+            let label = self.names.label(Style::EVENT, name);
+            self.begin(track, time, label, &[]);
+        }
+        self.advance(track, time);
     }
 
     pub fn instant(&mut self, track: Track, time: Cycles, label: Label, extras: &[Extra]) {

@@ -38,7 +38,7 @@ impl Flows {
         }
         // These are written before it is known which of them a wait is for. A flow that never ends
         // is not shown.
-        for &(_, counter, load) in &findings.in_flight {
+        for &(counter, load) in &findings.in_flight {
             let start = Extra::Flow { starts: true, id: self.id(counter, load), short_id: 0 };
             notes.push(((load.number - first_number) as u32, start));
         }

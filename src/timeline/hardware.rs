@@ -1,6 +1,5 @@
 //! The hardware counters of gfx9.
 
-use super::Style;
 use super::canvas::Canvas;
 use super::painter::Subject;
 use super::track::Row;
@@ -31,12 +30,7 @@ impl Hardware {
 
     fn draw(&mut self, subject: &Subject, canvas: &mut Canvas, sample: &CounterSample) {
         let (lane, time, cu) = (subject.lane, sample.time, usize::from(sample.cu & 15));
-        let group = lane.track(Row::Counters, 0);
-        if canvas.depth(group) == 0 {
-            let label = canvas.names.label(Style::EVENT, "counters sampled");
-            canvas.begin(group, time, label, &[]);
-        }
-        canvas.advance(group, time);
+        canvas.extend_group(lane.track(Row::Counters, 0), time, "counters sampled");
         // A bank always has four counts, however few counters were asked for.
         let named = subject.trace.recording(subject.stream).counter_names.len();
         for (counter, count) in (4 * usize::from(sample.bank & 3)..).zip(sample.counts) {

@@ -117,7 +117,7 @@ impl Scopes {
         }
         writer.draw_early(subject, canvas);
         if !is_traced {
-            extend_group(subject, canvas, time);
+            canvas.extend_group(subject.lane.track(Row::Markers, 0), time, "markers written");
         }
         let word = [Extra::Arg(Arg::VALUE, value.into()), Extra::Arg(Arg::PRIVILEGED, 1)];
         let id_if_unnamed = &word[..usize::from(label == Some(Label::plain(Style::MARKER)))];
@@ -150,16 +150,6 @@ fn table_of(subject: &Subject, entry: Pc) -> Option<Arc<Table>> {
         Table::parse(&code.marker_table(&subject.trace.origin(subject.stream, &subject.facts), entry)?)
             .into(),
     )
-}
-
-/// Keeps the row of the untraced waves from being blank while it is collapsed.
-fn extend_group(subject: &Subject, canvas: &mut Canvas, time: Cycles) {
-    let group = subject.lane.track(Row::Markers, 0);
-    if canvas.depth(group) == 0 {
-        let label = canvas.names.label(Style::EVENT, "markers written");
-        canvas.begin(group, time, label, &[]);
-    }
-    canvas.advance(group, time);
 }
 
 impl Writer {
